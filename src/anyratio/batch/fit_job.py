@@ -1,0 +1,147 @@
+"""One photo to all its targets, from one decode and one analysis."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from anyratio import api
+from anyratio.batch import recipe
+from anyratio.batch.job import WORKER_BYTES, Done, Job, Outcome, Row, explain
+from anyratio.batch.naming import Template
+from anyratio.config.targets import with_file_rules
+from anyratio.core import cores
+from anyratio.core.errors import AnyratioError
+from anyratio.core.scene import Scene
+from anyratio.core.settings import QUALITY, SUFFIXES, Settings
+from anyratio.core.target import Target
+from anyratio.delivery import file_reasons
+from anyratio.description import describe
+from anyratio.perceive.cropper import load_cropper
+from anyratio.perceive.finder import load_finder
+from anyratio.photo.write import encode_map
+from anyratio.plan.choose import Decision, decide_several
+from anyratio.report import result_preview, source_preview
+from anyratio.result import Result
+
+_UNKNOWN = dict.fromkeys([
+    "output", "method", "box", "size", "source_size", "focus",
+    "object_position", "subject_kept", "invented", "fill", "alternative",
+])  # fmt: skip
+_PLAN, _MASK = ".plan.json", ".invented.png"
+# A worker's peak, measured on camera photos. `auto` may choose any of the others.
+_BYTES_A_PIXEL = {"crop": 8, "carve": 13, "retarget": 26, "extend": 36, "auto": 36}
+
+
+def _blank_row(path: Path, target: Target, error: str | None = None) -> Row:
+    remarks: Row = {"review": [], "notes": [], "error": error}
+    return {"input": str(path), "target": target.name, **_UNKNOWN, **remarks}
+
+
+def _failure(path: Path, target: Target, error: str) -> Outcome:
+    return Outcome(target.name, _blank_row(path, target, error), {}, part=target.name)
+
+
+@dataclass(frozen=True)
+class FitJob(Job):
+    targets: tuple[Target, ...]
+    settings: Settings
+    formats: tuple[str, ...] = ()  # Pillow's names; none keeps the source's
+    quality: int = QUALITY
+    max_bytes: int | None = None
+    alternatives: int = 1
+    subject: Path | None = None
+    keep: tuple[tuple[float, ...], ...] | None = None
+    focus: tuple[float, ...] | None = None
+    weights: Path | None = None
+    cropper: Path | None = None
+    pictures: bool = True
+    plans: bool = False
+    invented_masks: bool = False
+    template: Template = field(default_factory=Template)
+    previews: bool = field(default=False, compare=False)
+
+    def __call__(self, path: Path) -> Done:
+        scene = api.analyse(
+            path,
+            subject=self.subject,
+            keep=self.keep,
+            focus=self.focus,
+            finder=load_finder(self.weights),
+            cropper=load_cropper(self.cropper) if self.cropper else None,
+            max_pixels=self.settings.max_pixels,
+        )
+
+        def attempt(target: Target) -> list[Outcome]:
+            try:
+                decisions = decide_several(scene, target, self.settings, self.alternatives)
+                return [
+                    outcome
+                    for number, decision in enumerate(decisions, 1)
+                    for outcome in self._carry_out(path, scene, target, decision, number)
+                ]
+            except AnyratioError as error:
+                return [_failure(path, target, explain(path, error))]
+
+        threads = min(cores.threads(), len(self.targets))
+        with ThreadPoolExecutor(threads) as pool:
+            made = pool.map(attempt, self.targets) if threads > 1 else map(attempt, self.targets)
+            outcomes = [outcome for some in made for outcome in some]
+        return Done(outcomes, source_preview(scene) if self.previews else None)
+
+    def _carry_out(
+        self, path: Path, scene: Scene, target: Target, decision: Decision, number: int
+    ) -> list[Outcome]:
+        """An outcome for each format, from one rendering. The plan and mask go with the first."""
+        plan, mark = decision.plan, f"_alt{number}" if number > 1 else ""
+        row = _blank_row(path, target) | describe(scene, target, decision) | {"alternative": number}
+        before, after = self.template.around_stem(target, plan.size, plan.method)
+        after += mark
+        blank = Outcome(target.name + mark, row, {}, prefix=before, part=target.name)
+        outcomes = [blank]
+        if self.pictures:
+            ruled = with_file_rules(target, next(iter(self.formats), None), self.max_bytes)
+            result = api.carry_out(scene, ruled, decision, max_pixels=self.settings.max_pixels)
+            shown = blank._replace(preview=result_preview(result, picture=self.previews))
+            formats = self.formats if self.formats and not target.format else [result.format]
+            outcomes = [self._encoded(shown, result, name, after) for name in formats]
+        first = outcomes[0]
+        if self.plans:
+            first.files[after + _PLAN] = plan.to_json().encode()
+        if self.invented_masks:
+            first.files[after + _MASK] = encode_map(plan.invented())
+        absent = [
+            after + x for x in (_PLAN, _MASK) if self.pictures and after + x not in first.files
+        ]
+        return [first._replace(outdates=absent), *outcomes[1:]]
+
+    def _encoded(self, outcome: Outcome, result: Result, format_name: str, after: str) -> Outcome:
+        data = result.encode(format_name, self.quality)
+        review = result.review + file_reasons(result, format_name, len(data))
+        return outcome._replace(
+            row=outcome.row | {"review": review, "notes": result.notes},
+            files={after + SUFFIXES[format_name][0]: data},
+        )
+
+    def failed(self, path: Path, error: str) -> Done:
+        return Done([_failure(path, target, error) for target in self.targets])
+
+    def parts(self) -> list[str]:
+        return [target.name for target in self.targets]
+
+    def only(self, parts: Collection[str]) -> Self:
+        return replace(self, targets=tuple(t for t in self.targets if t.name in parts))
+
+    def program(self) -> str:
+        models = recipe.settings_in_environment() if self.wants_gpu else {}
+        return recipe.recipe(super().program(), models)
+
+    def memory(self, pixels: int) -> int:
+        largest = max([pixels, *(t.size[0] * t.size[1] for t in self.targets if t.size)])
+        method = self.settings.method if self.settings.alter else "crop"
+        return WORKER_BYTES + _BYTES_A_PIXEL[method] * largest
+
+    @property
+    def wants_gpu(self) -> bool:
+        return self.settings.fill == "diffusion"

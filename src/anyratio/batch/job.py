@@ -1,0 +1,71 @@
+"""The work on one file. A job reads and computes; writing is left to whoever runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from anyratio.batch import recipe
+from anyratio.core.errors import AnyratioError
+from anyratio.report import Preview
+
+Row = dict[str, Any]
+
+WORKER_BYTES = 200 << 20  # an idle worker that has loaded its networks
+
+
+class Outcome(NamedTuple):
+    label: str  # it replaces only files that the same input wrote under the same label
+    row: Row  # JSON data, with "input", "output" and "error"
+    files: dict[str, bytes]  # by what follows the source's stem; the first is the row's output
+    preview: Preview | None = None
+    outdates: Sequence[str] = ()  # companions from an earlier run, wrong if the first file changes
+    prefix: str = ""  # what comes before the source's stem
+    part: str = ""  # which of the job's `parts` made it
+
+
+class Done(NamedTuple):
+    outcomes: list[Outcome]
+    source_preview: bytes | None = None
+
+
+class Job(ABC):
+    """Subclass it as a frozen dataclass whose fields pickle. Load models in a cached function.
+
+    Finished work is redone when a field changes; ``field(compare=False)`` leaves one out.
+    """
+
+    @abstractmethod
+    def __call__(self, path: Path) -> Done: ...
+
+    @abstractmethod
+    def failed(self, path: Path, error: str) -> Done: ...
+
+    def parts(self) -> Sequence[str]:
+        """The pieces of the work that can be redone apart."""
+        return [""]
+
+    def only(self, parts: Collection[str]) -> Self:
+        return self
+
+    def reads(self, path: Path) -> Sequence[Path]:
+        """Files that this photo's results depend on, besides itself and its corrections."""
+        return []
+
+    def program(self) -> str:
+        """Changes when the same settings might give other results."""
+        return recipe.program(type(self).__module__)
+
+    def memory(self, pixels: int) -> int:
+        """The most bytes that a worker holds for a photo of this size."""
+        return WORKER_BYTES + 8 * pixels
+
+    @property
+    def wants_gpu(self) -> bool:
+        return False
+
+
+def explain(path: object, error: Exception) -> str:
+    """One line that names the file and the cause."""
+    cause = str(error) if isinstance(error, AnyratioError) else f"{type(error).__name__}: {error}"
+    return cause if cause.startswith(f"{path}: ") else f"{path}: {cause}"

@@ -1,0 +1,1 @@
+"""Files that people write: named targets and per-photo corrections."""

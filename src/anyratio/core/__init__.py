@@ -1,0 +1,1 @@
+"""What the stages share: types, settings, limits, resizing, and the budget of cores."""

@@ -1,0 +1,126 @@
+"""The shape that is asked for."""
+
+import re
+from dataclasses import dataclass
+
+from anyratio.core.errors import UsageError
+from anyratio.core.geometry import Axis, Size, other, with_length
+from anyratio.core.limits import MAX_SIDE
+
+_NUMBER = r"([0-9]{1,9}(?:[.,][0-9]{1,20})?)"
+_TIMES = "\N{MULTIPLICATION SIGN}"
+_PAIR = re.compile(rf"{_NUMBER}\s*([:/x{_TIMES}])\s*{_NUMBER}(?:\s*px)?")
+_WIDTH = re.compile(r"(?:([^@]+?)\s*@\s*)?([0-9]{1,9})\s*w")
+_LARGEST_RATIO_TERM = 21  # 21x9 reads as a ratio as easily as a size; 24x24 and 32x32 are icons
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str  # "16:9", "1080x1350", "free", or a name such as "story"
+    ratio: float | None  # width over height; None leaves the shape free
+    size: Size | None = None
+    # Only named targets set the rest.
+    safe: tuple[float, ...] = (0, 0, 0, 0)  # shares under overlays: left, top, right, bottom
+    coverage: float | None = None  # the share of the frame that the product's longer side fills
+    background: str | None = None
+    srgb: bool = False
+    format: str | None = None
+    max_bytes: int | None = None
+    # These two keep the photo's own shape.
+    width: int | None = None
+    within: Size | None = None
+
+    @classmethod
+    def parse(cls, text: "str | Target") -> "Target":
+        if isinstance(text, Target):
+            return text
+        try:
+            target = cls._read(str(text).strip().lower())
+        except UsageError as error:
+            raise UsageError(f"target {text!r} {error}") from None
+        if max(target.size or target.within or (target.width or 1,)) > MAX_SIDE:
+            raise UsageError(f"target {text!r} is past the limit of {MAX_SIDE:,} pixels a side")
+        return target
+
+    @classmethod
+    def _read(cls, typed: str) -> "Target":
+        if typed == "free":
+            return cls("free", None)
+        if match := _WIDTH.fullmatch(typed):
+            return cls._at_width(match[1], int(match[2]))
+        if typed.endswith("max") and "x" in typed[:-3].replace(_TIMES, "x"):
+            size = cls._pair(typed[:-3].strip().removesuffix("px") + "px").size
+            return cls("{}x{}max".format(*size or ()), None, within=size)
+        return cls._pair(typed)
+
+    @classmethod
+    def _at_width(cls, shape: str | None, width: int) -> "Target":
+        if not width:
+            raise UsageError("has a side of zero")
+        if shape is None:
+            return cls(f"{width}w", None, width=width)
+        # Before a width, 16x9 can only be a ratio.
+        paired = cls._pair(shape.replace("x", ":").replace(_TIMES, ":"))
+        size = width, max(1, round(width / (paired.ratio or 1)))
+        return cls(f"{paired.name}@{width}w", paired.ratio, size)
+
+    @classmethod
+    def _pair(cls, typed: str) -> "Target":
+        match = _PAIR.fullmatch(typed)
+        if not match:
+            raise UsageError(
+                "is not a ratio (16:9), a size in pixels (1080x1350), a width (800w or "
+                "16:9@800w), a bound (800x600max) or 'free'"
+            )
+        first, sign, second = (part.replace(",", ".") for part in match.groups())
+        width, height = float(first), float(second)
+        if min(width, height) == 0:
+            raise UsageError("has a side of zero")
+        if sign in ":/":
+            return cls(f"{first}:{second}", width / height)
+
+        if "." in first + second:
+            raise UsageError(
+                f"is not in whole pixels with no separators; for a ratio write {first}:{second}"
+            )
+        if max(width, height) <= _LARGEST_RATIO_TERM and not typed.endswith("px"):
+            raise UsageError(
+                f"is ambiguous: write {first}:{second} for the ratio, "
+                f"or {first}x{second}px for that many pixels"
+            )
+        unit = "px" if max(width, height) <= _LARGEST_RATIO_TERM else ""
+        return cls(f"{width:.0f}x{height:.0f}{unit}", width / height, (int(width), int(height)))
+
+    @property
+    def slug(self) -> str:
+        """The name as it stands in a file name."""
+        return self.name.replace(":", "x").replace("@", "_")
+
+    @property
+    def keeps_shape(self) -> bool:
+        return bool(self.width or self.within)
+
+    def output_size(self, canvas: Size) -> Size | None:
+        """The size asked for, given the result's at the source's scale. None if it is that."""
+        if self.width:
+            scale = self.width / canvas[0]
+        elif self.within:
+            scale = min(1, self.within[0] / canvas[0], self.within[1] / canvas[1])
+        else:
+            return self.size
+        return max(1, round(canvas[0] * scale)), max(1, round(canvas[1] * scale))
+
+    def long_axis(self, size: Size) -> Axis:
+        """The axis along which ``size`` is too long for this shape."""
+        return 0 if self.ratio is None or size[0] >= size[1] * self.ratio else 1
+
+    def matched(self, size: Size, axis: Axis) -> Size:
+        """``size`` with its length along ``axis`` changed to give this shape."""
+        if self.ratio is None:
+            return size
+        across = size[other(axis)]
+        length = across / self.ratio if axis else across * self.ratio
+        return with_length(size, axis, max(1, round(length)))
+
+    def largest_within(self, size: Size) -> Size:
+        return self.matched(size, self.long_axis(size))

@@ -1,0 +1,155 @@
+"""The factory's pretrained parts. Each loads on first use, once for each process.
+
+``source`` is a Hugging Face id or a folder. The device does not count as a setting, so a run
+may resume on another.
+"""
+
+import math
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from anyratio.core import cores
+from anyratio.core.arrays import Pixels
+from anyratio.core.errors import PhotoError
+from anyratio.core.geometry import Box
+from anyratio.core.protocols import PaintJob
+from anyratio.lab.factory.subjects import Detection
+from anyratio.render.diffusion import DiffusionPainter
+from anyratio.render.pretrained import (
+    as_model_error,
+    check_source,
+    device_and_precision,
+    finite_picture,
+)
+
+# The published settings.
+CONFIDENCE = 0.5
+GUIDANCE = 4.0
+NEGATIVE_PROMPT = (
+    "unrealistic, unnatural, collage, multiple images, ugly, deformed, disfigured, watermark, "
+    "signature, picture-frame, image border, photo album, photo gallery"
+)
+
+# The side of a square of as many pixels as the detector sees.
+FULL_SIDE, QUICK_SIDE = 800, 384
+CAPTION_TOKENS = 40
+
+
+@dataclass(frozen=True)
+class Detr:
+    """Any object detector that transformers can load."""
+
+    source: str
+    side: int = QUICK_SIDE
+    device: str = field(default="cpu", compare=False)
+
+    def classes(self) -> list[str]:
+        check_source(self.source)
+        with as_model_error(f"cannot load the detector {self.source}", "lab"):
+            from transformers import AutoConfig
+
+            return sorted(set(AutoConfig.from_pretrained(self.source).id2label.values()) - {"N/A"})
+
+    def __call__(self, rgb: Pixels) -> list[Detection]:
+        processor, model = _load(
+            "AutoImageProcessor", "AutoModelForObjectDetection", self.source, self.device
+        )
+        with as_model_error("detection failed", "lab"):
+            height, width = rgb.shape[:2]
+            scale = self.side / math.sqrt(height * width)
+            size = {"height": math.ceil(height * scale), "width": math.ceil(width * scale)}
+            inputs = processor(images=Image.fromarray(rgb), size=size, return_tensors="pt")
+            outputs = model(**inputs.to(model.device, model.dtype))
+            (found,) = processor.post_process_object_detection(outputs, CONFIDENCE, [rgb.shape[:2]])
+        whole = Box.whole((width, height))
+        detections = (
+            Detection(Box(*map(round, box)).within(whole), model.config.id2label[label])
+            for box, label in zip(found["boxes"].tolist(), found["labels"].tolist(), strict=True)
+        )
+        return [detection for detection in detections if detection.box.area]
+
+
+@dataclass(frozen=True)
+class Blip2:
+    source: str
+    device: str = field(default="auto", compare=False)
+
+    def __call__(self, rgb: Pixels) -> str:
+        processor, model = _load(
+            "Blip2Processor", "Blip2ForConditionalGeneration", self.source, self.device
+        )
+        with as_model_error("captioning failed", "lab"):
+            inputs = processor(images=Image.fromarray(rgb), return_tensors="pt")
+            tokens = model.generate(
+                **inputs.to(model.device, model.dtype),
+                max_new_tokens=CAPTION_TOKENS,
+                do_sample=False,
+            )
+            return str(processor.batch_decode(tokens, skip_special_tokens=True)[0]).strip()
+
+
+@dataclass(frozen=True)
+class StableDiffusion:
+    source: str
+    steps: int
+    device: str = field(default="auto", compare=False)
+
+    def __call__(self, job: PaintJob, caption: str) -> Pixels:
+        """The photo is not pasted back, since the join would show where its frame is."""
+        pipeline = _load_inpainter(self.source, self.device)
+        with as_model_error("outpainting failed"):
+            import torch
+
+            output = pipeline(
+                prompt=caption,
+                negative_prompt=NEGATIVE_PROMPT,
+                image=Image.fromarray(job.canvas),
+                mask_image=Image.fromarray(job.hole),
+                height=job.hole.shape[0],
+                width=job.hole.shape[1],
+                num_inference_steps=self.steps,
+                guidance_scale=GUIDANCE,
+                generator=torch.Generator("cpu").manual_seed(job.seed),
+                output_type="np",
+            )
+        if any(output.nsfw_content_detected or ()):
+            raise PhotoError("the diffusion model's safety checker blanked one of its canvases")
+        return np.rint(finite_picture(output) * 255).astype(np.uint8)
+
+
+def _prepare(device: str) -> tuple[str, Any]:
+    import torch
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    torch.set_num_threads(min(torch.get_num_threads(), cores.threads()))
+    return device_and_precision(device, DiffusionPainter.from_environment().dtype)
+
+
+@cache
+def _load(processor_class: str, model_class: str, source: str, device: str) -> tuple[Any, Any]:
+    check_source(source)
+    with as_model_error(f"cannot load {source} on the device {device!r}", "lab"):
+        import transformers
+
+        device, precision = _prepare(device)
+        processor = getattr(transformers, processor_class).from_pretrained(source)
+        model = getattr(transformers, model_class).from_pretrained(source, dtype=precision)
+        return processor, model.requires_grad_(False).to(device)
+
+
+@cache
+def _load_inpainter(source: str, device: str) -> Any:
+    check_source(source)
+    with as_model_error(f"cannot load {source} on the device {device!r}"):
+        from diffusers import StableDiffusionInpaintPipeline
+
+        device, precision = _prepare(device)
+        pipeline = StableDiffusionInpaintPipeline.from_pretrained(source, dtype=precision)
+        pipeline.set_progress_bar_config(disable=True)
+        return pipeline.to(device)

@@ -1,0 +1,1 @@
+"""The subject finder: one network for subject, faces and lettering."""

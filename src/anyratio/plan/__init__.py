@@ -1,0 +1,1 @@
+"""Scene and Target to Plan. No files and no painting."""

@@ -1,0 +1,1 @@
+"""Photo and Plan to pixels."""

@@ -1,0 +1,50 @@
+"""The painter that a fill names, and the two that need no search."""
+
+import numpy as np
+from PIL import Image, ImageFilter, ImageOps
+
+from anyratio.core.arrays import Pixels
+from anyratio.core.errors import UsageError
+from anyratio.core.protocols import Painter, PaintJob
+from anyratio.core.resample import resize
+
+_BACKDROP_SIDE = 96
+_BACKDROP_BLUR = 6  # of those pixels: enough that no face can be made out
+
+
+def paint_blur(job: PaintJob) -> Pixels:
+    """A backdrop of the photo itself, enlarged to cover the canvas and blurred."""
+    height, width = job.hole.shape
+    x0, y0, x1, y1 = job.inner
+    stride = max(1, min(x1 - x0, y1 - y0) // (2 * _BACKDROP_SIDE))
+    photo = Image.fromarray(job.canvas[y0:y1:stride, x0:x1:stride])
+    scale = _BACKDROP_SIDE / max(width, height)
+    small = ImageOps.fit(photo, (max(1, round(width * scale)), max(1, round(height * scale))))
+    if small.mode == "RGBA":
+        small = small.convert("RGBa")
+    blurred = small.filter(ImageFilter.GaussianBlur(_BACKDROP_BLUR)).convert(photo.mode)
+    return np.asarray(resize(blurred, (width, height)))
+
+
+def colour_painter(colour: tuple[int, ...]) -> Painter:
+    def paint(job: PaintJob) -> Pixels:
+        _, width, channels = job.canvas.shape
+        job.canvas[:] = np.tile(np.array(colour[:channels], np.uint8), (width, 1))
+        return job.canvas
+
+    return paint
+
+
+def named_painter(fill: str) -> Painter:
+    """Heavy painters are imported only here, when they are first wanted."""
+    if fill == "blur":
+        return paint_blur
+    if fill == "patch":
+        from anyratio.render import patch
+
+        return patch.paint
+    if fill == "diffusion":
+        from anyratio.render import diffusion
+
+        return diffusion.paint
+    raise UsageError(f"fill {fill!r} stands for your own painter: pass it as painter= from Python")

@@ -1,0 +1,59 @@
+"""Puts the routes behind the gate."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
+
+from anyratio.server import editor, routes
+from anyratio.server.config import ServerConfig
+from anyratio.server.errors import explain_errors
+from anyratio.server.gate import Gate
+from anyratio.server.metrics import Measured
+from anyratio.server.pictures import HEADERS
+from anyratio.server.renditions import rendition_router
+from anyratio.server.service import Service
+
+
+def create_app(config: ServerConfig | None = None) -> FastAPI:
+    service = Service(config := config or ServerConfig())
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        service.work.close()
+
+    app = FastAPIOffline(
+        title="anyratio",
+        summary="Fit any photo to any shape without cutting or bending what matters.",
+        version=version("anyratio"),
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # it would call a public validator
+        lifespan=lifespan,
+    )
+    app.state.service = service
+    explain_errors(app)
+    app.include_router(routes.router)
+    if config.folder:
+        app.include_router(rendition_router(service, config.folder))
+    app.include_router(editor.router)
+
+    # The last one added is the outermost.
+    app.add_middleware(Gate, service=service)
+    if config.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=config.allowed_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization"],
+            expose_headers=[*HEADERS, "Content-Disposition", "ETag", "Retry-After"],
+        )
+    app.add_middleware(Measured, metrics=service.metrics)
+    if config.token:
+        schema = app.openapi()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"token": []}]
+    return app

@@ -1,0 +1,85 @@
+"""What the operator decides. No request can change any of it."""
+
+import ipaddress
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from anyratio.core import cores
+from anyratio.core.errors import UsageError
+
+TOKEN_VARIABLE = "ANYRATIO_TOKEN"
+KEY_VARIABLE = "ANYRATIO_SIGNING_KEY"
+MEGA = 1_000_000
+_SHORTEST_SECRET = 16
+
+
+def address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def is_loopback(host: str) -> bool:
+    found = address(host)
+    return found.is_loopback if found else host.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class ServerConfig:
+    host: str = "127.0.0.1"
+    token: str | None = field(default=None, repr=False)
+    signing_key: str | None = field(default=None, repr=False)
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+    folder: Path | None = None  # whose photos have renditions
+    alter_renditions: bool = False
+    allow_diffusion: bool = False
+    targets_file: Path | None = None
+    weights: Path | None = None
+    cropper: Path | None = None
+    workers: int = field(default_factory=cores.threads)
+    queue: int = 64  # requests that may wait for a worker
+    timeout: float = 60  # seconds for an upload to arrive, and again for its work
+    max_upload_mb: float = 128
+    max_megapixels: float = 120
+    max_output_megapixels: float = 120
+    cache_mb: float = 512
+    max_age: int = 60  # seconds for which a browser may show a rendition without asking
+
+    def __post_init__(self) -> None:
+        for name, secret in ((TOKEN_VARIABLE, self.token), (KEY_VARIABLE, self.signing_key)):
+            if secret is not None and len(secret) < _SHORTEST_SECRET:
+                raise UsageError(f"{name} must have at least {_SHORTEST_SECRET} characters")
+        if not (is_loopback(self.host) or self.token or self.signing_key):
+            raise UsageError(
+                f"other machines can reach {self.host!r}: set {TOKEN_VARIABLE}, "
+                f"or {KEY_VARIABLE} to serve only signed renditions"
+            )
+        if self.signing_key and not self.folder:
+            raise UsageError(f"{KEY_VARIABLE} signs renditions, which need --folder")
+        if self.folder and not self.folder.is_dir():
+            raise UsageError(f"{self.folder}: not a folder")
+        for host in self.allowed_hosts:
+            if not re.fullmatch(r"[\w.-]+", host):
+                raise UsageError(f"allowed host {host!r} must be a bare name: img.example.com")
+        for origin in self.allowed_origins:
+            if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", origin, re.IGNORECASE):
+                raise UsageError(f"allowed origin {origin!r} must be like https://example.com")
+        # As browsers spell them.
+        for name in ("allowed_hosts", "allowed_origins"):
+            spelt = tuple(text.lower().rstrip("/") for text in getattr(self, name))
+            object.__setattr__(self, name, spelt)
+
+    @property
+    def max_upload_bytes(self) -> int:
+        return round(self.max_upload_mb * MEGA)
+
+    @property
+    def max_pixels(self) -> int:
+        return round(self.max_megapixels * MEGA)
+
+    @property
+    def max_output_pixels(self) -> int:
+        return round(self.max_output_megapixels * MEGA)

@@ -1,0 +1,9 @@
+"""The web editor: its page, and the endpoints that only the page calls."""
+
+from fastapi import APIRouter
+
+from anyratio.server.editor import drafts, page, routes
+
+router = APIRouter(include_in_schema=False, lifespan=drafts.lifespan)
+router.include_router(page.router)
+router.include_router(routes.router, prefix="/editor")
