@@ -1,0 +1,52 @@
+"""Make docs/images/editor.jpg: python docs/editor_screenshot.py
+
+It needs the test extra, and chromium on PATH.
+"""
+
+import io
+import sys
+from pathlib import Path
+
+from PIL import Image
+from samples import sample
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+from browsing import chromium, settle
+from serving import serving
+
+NAMES = ["astronaut.png", "coffee.png", "camera.png", "rocket.jpg"]
+WIDTH = 1360
+
+
+def upload(name: str) -> dict:
+    """Enlarged, since the samples are so small that every result would be flagged for that."""
+    photo, buffer = Image.open(sample(name)), io.BytesIO()
+    photo.resize((4 * photo.width, 4 * photo.height)).save(buffer, "JPEG", quality=95)
+    return {"name": f"{Path(name).stem}.jpg", "mimeType": "", "buffer": buffer.getvalue()}
+
+
+def shot(page, height: int) -> Image.Image:
+    page.set_viewport_size({"width": WIDTH, "height": height})
+    page.mouse.move(0, 0)
+    return Image.open(io.BytesIO(page.screenshot()))
+
+
+if __name__ == "__main__":
+    with serving() as server, chromium() as browser:
+        page = browser.new_page()
+        page.goto(server.url)
+        page.set_input_files("#files", [upload(name) for name in NAMES])
+        settle(page)
+        grid = shot(page, 624)
+        page.emulate_media(color_scheme="dark")
+        page.get_by_role("button", name="rocket.jpg as story").click()
+        page.locator("#crops button").first.click()
+        settle(page)
+        inspector = shot(page, 730)
+    both = Image.new("RGB", (WIDTH, grid.height + inspector.height))
+    both.paste(grid)
+    both.paste(inspector, (0, grid.height))
+    both.save(
+        Path(__file__).with_name("images") / "editor.jpg", quality=80, subsampling=0, optimize=True
+    )
