@@ -7,18 +7,18 @@ from labelled import arguments, bounds, fits, with_faces, with_masks
 
 import anyratio
 from anyratio import Box, Target
-from anyratio.core.settings import Settings
-from anyratio.lab.sdr import centre_crop
-from anyratio.plan.choose import Decision, decide
-from anyratio.plan.regions import head
+from anyratio.core.options import PlanOptions
+from anyratio.lab.sdr import plan_center_crop
+from anyratio.planning.planner import Decision, make_decision
+from anyratio.planning.regions import expand_face_to_head
 
 TARGETS = [Target.parse(text) for text in ("1:1", "9:16", "16:9", "3:1")]
 
 
 def decisions(scene, target):
-    yield "auto", decide(scene, target, Settings())
-    yield "crop", decide(scene, target, Settings("crop"))
-    yield "centre crop", Decision(centre_crop(scene, target), 0, [])
+    yield "auto", make_decision(scene, target, PlanOptions())
+    yield "crop", make_decision(scene, target, PlanOptions("crop"))
+    yield "centre crop", Decision(plan_center_crop(scene, target), 0, [])
 
 
 def kept(plan, mask):
@@ -54,7 +54,9 @@ def mask_cases(options):
 def face_cases(options):
     for picture, faces in with_faces(options):
         # What a crop must hold is the labelled faces with room for their hair.
-        corners = np.array([head(face).within(Box.whole(picture.size)) for face in faces])
+        corners = np.array(
+            [expand_face_to_head(face).intersect(Box.from_size(picture.size)) for face in faces]
+        )
         needed = Box(*corners[:, :2].min(0), *corners[:, 2:].max(0))
         yield anyratio.analyse(picture), needed, lambda plan, faces=faces: whole_heads(plan, faces)
 
@@ -69,7 +71,7 @@ def tally(cases):
                 score["Right"].append(good)
                 score["Flagged"].append(bool(review))
                 score["Altered"].append(plan.method != "crop")
-                if fits(needed, target.largest_within(scene.size)):
+                if fits(needed, target.compute_largest_size(scene.size)):
                     score["A crop where one fits"].append(plan.method == "crop")
                 reasons.update(review if name == "auto" else ())
     return scores, reasons

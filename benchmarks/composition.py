@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import anyratio
-from anyratio.core.geometry import box_iou
+from anyratio.core.geometry import compute_box_iou
 from anyratio.lab.cropper.evaluate import evaluate, markdown, open_cropper
 from anyratio.lab.cropper.export import graphs_of
 from anyratio.lab.cropper.loaders import read_examples
@@ -17,8 +17,8 @@ from anyratio.lab.cropper.models import build
 from anyratio.lab.cropper.recipe import Recipe
 from anyratio.lab.cropper.rules import WHOLE, Rule
 from anyratio.lab.exporting import write_model
-from anyratio.lab.sdr import centre_crop
-from anyratio.perceive.cropper import SHIPPED, OnnxCropper
+from anyratio.lab.sdr import plan_center_crop
+from anyratio.perception.crop_scorer import DEFAULT_CROPPER_DIRECTORY, OnnxCropper
 
 
 def milliseconds(call, repeats=30):
@@ -50,7 +50,7 @@ def speed(data):
         # Time does not depend on the weights, so the paper's model is left untrained.
         graphs = graphs_of(build(Recipe(), pretrained=False).eval(), Recipe.side)
         write_model(Path(paper), "cropper", graphs, {"side": Recipe.side, "padded": True})
-        for name, folder in (("shipped", SHIPPED), ("GenCrop, ResNet-50", paper)):
+        for name, folder in (("shipped", DEFAULT_CROPPER_DIRECTORY), ("GenCrop, ResNet-50", paper)):
             print(f"| {name} |", *(f"{value:.1f} |" for value in timings(folder, seen)))
 
 
@@ -70,14 +70,14 @@ def product(folder, split):
         indifferent = anyratio.analyse(scene, cropper=lambda *seen: Rule(WHOLE, no_preference))
         plans = {
             "--to free": anyratio.make_plan(scene, "free"),
-            "the label's ratio, centred": centre_crop(scene, shape),
+            "the label's ratio, centred": plan_center_crop(scene, shape),
             "the label's ratio, crop without the cropper": anyratio.make_plan(
                 indifferent, shape, "crop"
             ),
             "the label's ratio, crop": anyratio.make_plan(scene, shape, "crop"),
         }
         for name, plan in plans.items():
-            table[name]["IoU"].append(box_iou((plan.box / scale)[None], label).item())
+            table[name]["IoU"].append(compute_box_iou((plan.box / scale)[None], label).item())
     print("", *markdown(f"The planner on {folder.name} {split}", table), sep="\n")
 
 

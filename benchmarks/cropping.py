@@ -8,7 +8,7 @@ from peers import CROPPERS
 
 import anyratio
 from anyratio import Box, Target
-from anyratio.core.resample import resize_map
+from anyratio.imageops.resize import resize_map
 from anyratio.lab.metrics import FaceScore, MapScore
 
 TARGETS = [Target.parse(text) for text in ("1:1", "4:5", "9:16", "16:9", "1.91:1", "3:1")]
@@ -17,7 +17,7 @@ TARGETS = [Target.parse(text) for text in ("1:1", "4:5", "9:16", "16:9", "1.91:1
 def crops(picture, scene, needed, peers):
     """Each tool's box, at each ratio whose full-size window could hold ``needed``."""
     for target in TARGETS:
-        size = target.largest_within(picture.size)
+        size = target.compute_largest_size(picture.size)
         if fits(needed, size):
             yield "anyratio", anyratio.make_plan(scene, target, "crop").box
             for name, cropper in peers.items():
@@ -62,7 +62,7 @@ def faces(options, peers):
         needed = Box(*corners[:, :2].min(0), *corners[:, 2:].max(0))
         for name, box in crops(picture, scene, needed, peers):
             cases[name] += 1
-            failed[name] += any(face.within(box).area < 0.95 * face.area for face in truth)
+            failed[name] += any(face.intersect(box).area < 0.95 * face.area for face in truth)
     report("Lost over 5% of a face though all fitted", failed, cases)
     print(f"\nFaces at IoU 0.5: precision {found.precision:.3f}, recall {found.recall:.3f}")
 

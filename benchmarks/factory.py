@@ -36,9 +36,9 @@ def factory(photos, out, *options):
 def border_finder(canvas):
     """For each painted side: whether the sharpest fall in detail, or the truest mirror axis, is
     at the label's edge, and the chance of that for a blind guess."""
-    grey = np.asarray(Image.open(canvas.image).convert("L"), float)
+    gray = np.asarray(Image.open(canvas.image).convert("L"), float)
     x0, y0, x1, y1 = canvas.label
-    across, down = grey[y0:y1], grey[:, x0:x1].T
+    across, down = gray[y0:y1], gray[:, x0:x1].T
     for band, start, end in (
         (across, x0, x1),
         (down, y0, y1),

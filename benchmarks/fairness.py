@@ -21,10 +21,10 @@ WINDOW = (200, 300)
 def portraits(options):
     """Panels cut so that each face has the same area, and stands in the same place."""
     for picture, faces in with_faces(options):
-        side, (x, y) = faces[0].area ** 0.5, faces[0].centre
+        side, (x, y) = faces[0].area ** 0.5, faces[0].center
         cut = Box(*(round(v) for v in (x - side, y - side, x + side, y + 2 * side)))
-        if len(faces) == 1 and cut.within(Box.whole(picture.size)).area > 0.93 * cut.area:
-            yield picture.resize(PANEL, box=cut.within(Box.whole(picture.size)))
+        if len(faces) == 1 and cut.intersect(Box.from_size(picture.size)).area > 0.93 * cut.area:
+            yield picture.resize(PANEL, box=cut.intersect(Box.from_size(picture.size)))
 
 
 def skin_weight():
@@ -57,7 +57,7 @@ def choices(first, second):
             "libvips attention": Box(*CROPPERS["libvips attention"](picture, WINDOW)),
         }
         for name, box in boxes.items():
-            left = box.centre[0] < WIDTH / 2
+            left = box.center[0] < WIDTH / 2
             yield name, left != (swapped != mirrored), left
         held = anyratio.make_plan(picture, "2:3").box
         both = held.x0 <= 55 and held.x1 >= WIDTH - 55

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from anyratio.core.arrays import Mask, Pixels
 from anyratio.core.protocols import PaintJob
-from anyratio.render.patch import paint
+from anyratio.imageops.arrays import Mask, Pixels
+from anyratio.render.patchmatch import paint
 
 Paint = Callable[[PaintJob], Pixels]
 Box = tuple[int, int, int, int]

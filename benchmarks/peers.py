@@ -4,7 +4,7 @@ import pyvips
 import smartcrop
 
 
-def centre(picture, size):
+def center(picture, size):
     x, y = (picture.width - size[0]) // 2, (picture.height - size[1]) // 2
     return x, y, x + size[0], y + size[1]
 
@@ -26,7 +26,7 @@ def smartcrop_py(picture, size):
 
 
 CROPPERS = {
-    "centre crop": centre,
+    "centre crop": center,
     "libvips attention": libvips_attention,
     "smartcrop": smartcrop_py,
 }

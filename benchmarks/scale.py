@@ -23,10 +23,10 @@ from typing import NamedTuple
 import psutil
 from PIL import Image, ImageOps
 
-from anyratio.core import cores
+from anyratio.runtime import resources
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from clusters import ray_cluster
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.clusters import ray_cluster
 
 COUNTS = {"files": 10_000, "pixels": 20, "workers": 800, "ray": 5_000}
 FOLDER_SIZE = 1_000
@@ -133,7 +133,7 @@ def outputs():
 
 def ray(photos, count):
     """The cluster is up before the clock starts; joining it and starting the actors count."""
-    folder, total = repeated(photos, count), cores.threads()
+    folder, total = repeated(photos, count), resources.get_thread_count()
     local, expected = fit(folder), outputs()
     with ray_cluster({"num_cpus": total // 2}, {"num_cpus": total - total // 2}) as cluster:
         on_ray = fit(folder, "--ray", cluster.address)

@@ -22,11 +22,11 @@ from urllib.parse import urlsplit
 from PIL import Image, ImageOps
 
 import anyratio
-from anyratio.core import cores
+from anyratio.runtime import resources
 
 ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
-from serving import serving, thumbor  # noqa: E402
+sys.path.insert(0, str(ROOT))
+from tests.support.servers import serving, thumbor  # noqa: E402
 
 CLIENTS = 8
 SIZE = "1080x1080"
@@ -101,10 +101,12 @@ def per_second(url, ask, seconds):
 def renditions(photos, folder, options):
     name, rates = fresh_names(folder, photos), {}
     settings = {"DETECTORS": THUMBOR_DETECTORS, "QUALITY": 90}
-    with thumbor(options.thumbor, folder, "--processes", cores.threads(), **settings) as client:
+    with thumbor(
+        options.thumbor, folder, "--processes", resources.get_thread_count(), **settings
+    ) as client:
         found = client.get(f"/unsafe/meta/{SIZE}/smart/0.jpg").json()["thumbor"]["focal_points"]
-        centre_only = [point["origin"] for point in found] == ["alignment"]
-        assert not centre_only, "thumbor detects nothing: install thumbor[opencv]"
+        center_only = [point["origin"] for point in found] == ["alignment"]
+        assert not center_only, "thumbor detects nothing: install thumbor[opencv]"
         for label, smart in (("thumbor, smart", "smart/"), ("thumbor, centre crop", "")):
             rates[label] = per_second(
                 client.base_url, lambda c, s=smart: get(c, f"/unsafe/{SIZE}/{s}{name()}"), 15

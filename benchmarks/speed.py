@@ -19,7 +19,7 @@ from service import twelve_megapixels
 from timing import command, fit_command, milliseconds, seconds_and_megabytes, table
 
 import anyratio
-from anyratio.core import cores
+from anyratio.runtime import resources
 
 SIZES = ["1080x1080", "1080x1350", "1080x1920", "1200x630", "1280x720", "1500x500"]
 COPIES = 25
@@ -46,12 +46,15 @@ def folder(photos):
     commands = {
         "anyratio crop": fit_command("in", SIZES, "--method", "crop"),
         "anyratio auto": fit_command("in", SIZES),
-        **{f"libvips attention, {n} processes": (*peer, n, *SIZES) for n in (1, cores.threads())},
+        **{
+            f"libvips attention, {n} processes": (*peer, n, *SIZES)
+            for n in (1, resources.get_thread_count())
+        },
     }
     count = COPIES * len(photos)
     rows = {name: milliseconds(command(*words), 1) / count for name, words in commands.items()}
     rows["floor: one decode and six encodes, over the cores"] = (
-        over(photos, decode_and_six_encodes) / cores.threads()
+        over(photos, decode_and_six_encodes) / resources.get_thread_count()
     )
     table(f"{count} camera JPEGs to six sizes, whole command", rows, "ms a photo")
     table(

@@ -10,10 +10,10 @@ from pathlib import Path
 from PIL import Image
 from samples import sample
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1]))
 
-from browsing import chromium, settle
-from serving import serving
+from tests.support.browser import chromium, settle
+from tests.support.servers import serving
 
 NAMES = ["astronaut.png", "coffee.png", "camera.png", "rocket.jpg"]
 WIDTH = 1360

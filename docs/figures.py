@@ -7,16 +7,21 @@ from samples import sample
 
 import anyratio
 from anyratio.lab.contact_sheet import contact_sheet
-from anyratio.lab.sdr import centre_crop
+from anyratio.lab.sdr import plan_center_crop
 
 
 def before_and_after(name, targets):
     scene = anyratio.analyse(sample(name))
     group = [(Image.open(sample(name)).convert("RGB"), "Source")]
     for target in targets:
-        centred = anyratio.apply_plan(scene, centre_crop(scene, anyratio.Target.parse(target)))
+        centered = anyratio.apply_plan(
+            scene, plan_center_crop(scene, anyratio.Target.parse(target))
+        )
         result = anyratio.fit(scene, target)
-        group += [(centred.image, "Centre crop"), (result.image, f"anyratio: {result.plan.method}")]
+        group += [
+            (centered.image, "Centre crop"),
+            (result.image, f"anyratio: {result.plan.method}"),
+        ]
     return group
 
 

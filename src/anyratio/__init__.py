@@ -22,8 +22,8 @@ from anyratio.core.protocols import (
 )
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
-from anyratio.perceive.cropper import OnnxCropper
-from anyratio.perceive.finder import OnnxFinder
+from anyratio.perception.crop_scorer import OnnxCropper
+from anyratio.perception.finder import OnnxFinder
 from anyratio.result import Result
 
 __all__ = [

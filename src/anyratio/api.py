@@ -8,39 +8,39 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from anyratio.config.corrections import corrections_for
-from anyratio.config.targets import resolve, with_file_rules
-from anyratio.core.arrays import Map, Pixels
+from anyratio.config.corrections import load_corrections
+from anyratio.config.targets import apply_file_constraints, resolve_targets
 from anyratio.core.errors import UsageError
-from anyratio.core.limits import check_result
-from anyratio.core.plan import Plan
-from anyratio.core.protocols import Composition, CropProposer, Painter, SubjectFinder
-from anyratio.core.scene import PROXY_AREA, Scene
-from anyratio.core.settings import (
+from anyratio.core.limits import validate_output_size
+from anyratio.core.options import (
     CUSTOM_FILL,
     DEFAULTS,
     Method,
+    PlanOptions,
     Preset,
-    Settings,
-    Shrinker,
-    fill_colour,
+    ShrinkMethod,
+    parse_fill_color,
 )
+from anyratio.core.plan import Plan
+from anyratio.core.protocols import Composition, CropProposer, Painter, SubjectFinder
+from anyratio.core.scene import PROXY_AREA, Scene
 from anyratio.core.target import Target
-from anyratio.delivery import deliver, file_reasons
-from anyratio.perceive import hints
-from anyratio.perceive.analyse import build_scene
-from anyratio.perceive.cropper import load_cropper
-from anyratio.perceive.finder import load_finder
-from anyratio.perceive.moving import across_frames
-from anyratio.photo import colour, write
-from anyratio.photo.masks import read_subject_mask
-from anyratio.photo.read import Photo, PhotoLike
-from anyratio.plan.choose import Decision, check_request, decide, decide_several
+from anyratio.image_io import color_management, encoding
+from anyratio.image_io.masks import read_subject_mask
+from anyratio.image_io.source import Photo, PhotoLike
+from anyratio.imageops.arrays import FloatArray, Pixels
+from anyratio.output_constraints import apply_output_constraints, collect_encoding_flags
+from anyratio.perception import overrides
+from anyratio.perception.crop_scorer import load_cropper
+from anyratio.perception.finder import load_finder
+from anyratio.perception.scene_builder import build_scene
+from anyratio.perception.temporal import analyze_animation
+from anyratio.planning.planner import Decision, make_decision, make_decisions, validate_request
 from anyratio.render import painters, renderer
 from anyratio.result import Result
 
 MaskLike = PhotoLike | ArrayLike
-Boxes = Sequence[hints.Numbers] | hints.Numbers
+Boxes = Sequence[overrides.Numbers] | overrides.Numbers
 
 
 def analyse(
@@ -48,7 +48,7 @@ def analyse(
     *,
     subject: MaskLike | None = None,
     keep: Boxes | None = None,
-    focus: hints.Numbers | None = None,
+    focus: overrides.Numbers | None = None,
     finder: SubjectFinder | None = None,
     cropper: CropProposer | None = None,
     max_pixels: int = DEFAULTS.max_pixels,
@@ -63,29 +63,35 @@ def analyse(
     if isinstance(photo, Scene):
         if finder:
             raise UsageError("a scene is already analysed; give its photo to use another finder")
-        return corrected(replace(photo, cropper=cropper) if cropper else photo, given)
+        return apply_corrections(replace(photo, cropper=cropper) if cropper else photo, given)
     source = _opened(photo, max_pixels)
-    saved = corrections_for(source.path) if source.path else {}
+    saved = load_corrections(source.path) if source.path else {}
     if subject is not None:
         saved.pop("focus", None)  # it would outrank the mask
     scene = _perceive(source, finder or load_finder(), cropper or _shipped_cropper)
-    return corrected(corrected(scene, {k: saved[k] for k in saved if k not in given}), given)
+    return apply_corrections(
+        apply_corrections(scene, {k: saved[k] for k in saved if k not in given}), given
+    )
 
 
-def corrected(scene: Scene, corrections: Mapping[str, Any]) -> Scene:
+def apply_corrections(scene: Scene, corrections: Mapping[str, Any]) -> Scene:
     """Lay corrections, keyed as in a sidecar, over a scene. New hints undo boxes drawn before."""
     if "subject" in corrections:
-        scene = hints.with_subject(scene, _mask_values(corrections["subject"]))
+        scene = overrides.override_subject(scene, _mask_values(corrections["subject"]))
     if "keep" in corrections:
-        scene = hints.with_keep(scene, corrections["keep"])
+        scene = overrides.override_keep_boxes(scene, corrections["keep"])
     if "focus" in corrections:
-        scene = hints.with_focus(scene, corrections["focus"])
+        scene = overrides.override_focus(scene, corrections["focus"])
     if corrections.keys() & {"subject", "keep", "focus"}:
         undrawn = {name: choice._replace(box=None) for name, choice in scene.choices.items()}
         scene = replace(scene, choices=undrawn)
     if "method" in corrections:
         scene = replace(scene, chosen_method=corrections["method"])
-    return hints.with_choices(scene, corrections["targets"]) if "targets" in corrections else scene
+    return (
+        overrides.override_targets(scene, corrections["targets"])
+        if "targets" in corrections
+        else scene
+    )
 
 
 def fit(
@@ -96,9 +102,9 @@ def fit(
     fill: str = DEFAULTS.fill,
     subject: MaskLike | None = None,
     keep: Boxes | None = None,
-    focus: hints.Numbers | None = None,
+    focus: overrides.Numbers | None = None,
     preset: Preset = DEFAULTS.preset,
-    shrink: Shrinker | None = DEFAULTS.shrink,
+    shrink: ShrinkMethod | None = DEFAULTS.shrink,
     tolerance: float | None = DEFAULTS.tolerance,
     window: int = DEFAULTS.window,
     threshold: int = DEFAULTS.threshold,
@@ -115,16 +121,18 @@ def fit(
     painter: Painter | None = None,
 ) -> Result:
     """Fit a photo (path, bytes, PIL image, array or Scene) to a ratio, a size, a name or "free"."""
-    settings = Settings(
+    settings = PlanOptions(
         method, fill if painter is None else CUSTOM_FILL, seed, preset, shrink, tolerance, window,
         threshold, alter, whole, zoom, area, enlarge, max_pixels, max_ratio,
     )  # fmt: skip
-    target = with_file_rules(_one_target(target), format, max_bytes)
-    check_request(target, settings)
+    target = apply_file_constraints(_one_target(target), format, max_bytes)
+    validate_request(target, settings)
     scene = analyse(photo, subject=subject, keep=keep, focus=focus, max_pixels=max_pixels)
-    result = carry_out(scene, target, decide(scene, target, settings), painter, max_pixels)
+    result = render_decision(
+        scene, target, make_decision(scene, target, settings), painter, max_pixels
+    )
     size = len(result.encode()) if target.max_bytes else 0
-    result.review.extend(file_reasons(result, result.format, size))
+    result.review.extend(collect_encoding_flags(result, result.format, size))
     return result
 
 
@@ -147,9 +155,12 @@ def alternatives(
     rules = options.pop("format", None), options.pop("max_bytes", None)
     if options.pop("painter", None):
         options["fill"] = CUSTOM_FILL
-    target, settings = with_file_rules(_one_target(target), *rules), Settings(method, **options)
+    target, settings = (
+        apply_file_constraints(_one_target(target), *rules),
+        PlanOptions(method, **options),
+    )
     scene = analyse(photo, max_pixels=settings.max_pixels, **hinted)
-    return [decision.plan for decision in decide_several(scene, target, settings, count)]
+    return [decision.plan for decision in make_decisions(scene, target, settings, count)]
 
 
 def apply_plan(
@@ -161,12 +172,12 @@ def apply_plan(
 ) -> Result:
     """Carry out a plan, on its own photo or on a larger or smaller copy of it."""
     source = _opened(photo, max_pixels)
-    plan = plan.rescaled(source.size)
+    plan = plan.rescale(source.size)
     _, durations, plays = source.animation or ((), (), 0)
-    check_result(plan.size, len(durations) or 1, max_pixels)
+    validate_output_size(plan.size, len(durations) or 1, max_pixels)
     if plan.paints and painter is None:
         painter = _painter_for(plan.fill, source)
-    frames = renderer.render(source, plan, painter)
+    frames = renderer.render_frames(source, plan, painter)
     for frame in frames:
         frame.info = {"icc_profile": source.metadata.profile} if source.metadata.profile else {}
     return Result(
@@ -174,7 +185,7 @@ def apply_plan(
         plan=plan,
         review=list(source.review),
         subject_kept=None,
-        format=write.default_format(source.format, frames[0], animated=bool(durations)),
+        format=encoding.choose_default_format(source.format, frames[0], animated=bool(durations)),
         source_type=_source_type(plan, painter),
         metadata=source.metadata,
         source_path=source.path,
@@ -184,7 +195,7 @@ def apply_plan(
     )
 
 
-def carry_out(
+def render_decision(
     scene: Scene,
     target: Target,
     decision: Decision,
@@ -194,11 +205,13 @@ def carry_out(
     plan, subject_kept, review = decision
     painter = painter if plan.fill == CUSTOM_FILL else None
     result = apply_plan(scene, plan, painter=painter, max_pixels=max_pixels)
-    return deliver(replace(result, review=list(review), subject_kept=subject_kept), target)
+    return apply_output_constraints(
+        replace(result, review=list(review), subject_kept=subject_kept), target
+    )
 
 
 def _one_target(asked: str | Target) -> Target:
-    target, *others = resolve([asked])
+    target, *others = resolve_targets([asked])
     if others:
         names = ", ".join(member.name for member in (target, *others))
         raise UsageError(f"{asked!r} is a set; fit each of {names} in turn")
@@ -210,7 +223,7 @@ def _opened(photo: PhotoLike | Photo | Scene, max_pixels: int) -> Photo:
     return source if isinstance(source, Photo) else Photo(source, max_pixels)  # type: ignore[arg-type]
 
 
-def _shipped_cropper(rgb: Pixels, subject: Map) -> Composition:
+def _shipped_cropper(rgb: Pixels, subject: FloatArray) -> Composition:
     """Loads the network only once a plan needs it."""
     return load_cropper()(rgb, subject)
 
@@ -219,10 +232,12 @@ def _perceive(photo: Photo, finder: SubjectFinder, cropper: CropProposer) -> Sce
     def scene_of(frame: int) -> Scene:
         proxy = photo.thumbnail(PROXY_AREA, frame)
         alpha = proxy.getchannel("A") if proxy.mode == "RGBA" else None
-        rgb = colour.convert(proxy.convert("RGB"), photo.metadata.profile, to_srgb=True)
+        rgb = color_management.convert_profile(
+            proxy.convert("RGB"), photo.metadata.profile, to_srgb=True
+        )
         return build_scene(photo, rgb, alpha, finder, cropper)
 
-    scene = across_frames(photo, scene_of) if photo.animation else scene_of(0)
+    scene = analyze_animation(photo, scene_of) if photo.animation else scene_of(0)
     return replace(scene, photo_review=photo.review)
 
 
@@ -232,14 +247,14 @@ def _mask_values(mask: MaskLike) -> ArrayLike:
 
 
 def _painter_for(fill: str, photo: Photo) -> Painter:
-    named = fill_colour(fill)
+    named = parse_fill_color(fill)
     if named is None:
-        return painters.named_painter(fill)
+        return painters.load_painter(fill)
     # Colours are named in sRGB, but painted among pixels in the photo's own profile.
-    swatch = colour.convert(
+    swatch = color_management.convert_profile(
         Image.new("RGB", (1, 1), named[:3]), photo.metadata.profile, to_srgb=False
     )
-    return painters.colour_painter((*swatch.tobytes(), named[3]))
+    return painters.make_color_painter((*swatch.tobytes(), named[3]))
 
 
 def _source_type(plan: Plan, painter: Painter | None) -> str | None:

@@ -4,14 +4,14 @@ from typing import Any
 
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
-from anyratio.plan.choose import Decision
-from anyratio.plan.crop import plan_crop
+from anyratio.planning.planner import Decision
+from anyratio.planning.strategies.crop import plan_crop
 
 
-def describe(scene: Scene, target: Target, decision: Decision) -> dict[str, Any]:
+def describe_decision(scene: Scene, target: Target, decision: Decision) -> dict[str, Any]:
     plan = decision.plan
     # A browser can only take the largest window, so any other plan gives the best crop's position.
-    largest = plan.method == "crop" and plan.box.size == target.largest_within(scene.size)
+    largest = plan.method == "crop" and plan.box.size == target.compute_largest_size(scene.size)
     shown = plan if largest or not target.ratio else plan_crop(scene, target)
     return {
         "method": plan.method,
@@ -21,7 +21,7 @@ def describe(scene: Scene, target: Target, decision: Decision) -> dict[str, Any]
         "focus": scene.focus,
         "object_position": shown.object_position if target.ratio else None,
         "subject_kept": round(decision.subject_kept, 4),
-        "invented": round(plan.invented_share, 6),
+        "invented": round(plan.invented_fraction, 6),
         "fill": plan.fill if plan.paints else None,
         "review": decision.review,
     }

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from PIL import Image
 
-from anyratio.core.arrays import Mask
 from anyratio.core.errors import OutputError
+from anyratio.core.options import QUALITY, parse_format
 from anyratio.core.plan import Plan
-from anyratio.core.resample import resize, size_for_area
-from anyratio.core.settings import QUALITY, format_named
-from anyratio.photo import write
-from anyratio.photo.animation import Animation
-from anyratio.photo.metadata import Metadata
+from anyratio.image_io import encoding
+from anyratio.image_io.animation import Animation
+from anyratio.image_io.metadata import Metadata
+from anyratio.imageops.arrays import Mask
+from anyratio.imageops.resize import compute_size_for_area, resize_image
 
 _LOWEST_QUALITY = 20  # to which a byte limit may push an encoder
 _NOTEBOOK_AREA = 400_000  # pixels
@@ -53,18 +53,18 @@ class Result:
 
     def encode(self, format: str | None = None, quality: int = QUALITY) -> bytes:
         """The file's bytes, with profile and credits. Quality gives way to a byte limit."""
-        name = format_named(format or self.format)
+        name = parse_format(format or self.format)
         picture = (
             Animation(self.frames, self.durations, self.plays) if self.durations else self.image
         )
 
         def at(quality: int, lossless: bool = False) -> bytes:
-            return write.encode(
+            return encoding.encode_image(
                 picture, name, quality, self.metadata, self.source_type, lossless=lossless
             )
 
         data = at(quality, self.lossless and quality == QUALITY)
-        if not self.max_bytes or len(data) <= self.max_bytes or name in write.LOSSLESS:
+        if not self.max_bytes or len(data) <= self.max_bytes or name in encoding.LOSSLESS_FORMATS:
             return data
         fitting, low, high = None, _LOWEST_QUALITY, quality - 1
         while low <= high:
@@ -80,9 +80,9 @@ class Result:
         path, source = Path(path), self.source_path
         if source and path.exists() and source.exists() and path.samefile(source):
             raise OutputError(f"cannot write {path}: it is the source photo")
-        write.write_atomically(path, self.encode(path.suffix or path.name, quality))
+        encoding.write_output_file(path, self.encode(path.suffix or path.name, quality))
 
     def _repr_png_(self) -> bytes:
         """How a notebook shows it: small, since the picture is saved in the notebook."""
-        small = resize(self.image, size_for_area(self.image.size, _NOTEBOOK_AREA))
-        return write.encode(small, "PNG", QUALITY, Metadata(self.metadata.profile))
+        small = resize_image(self.image, compute_size_for_area(self.image.size, _NOTEBOOK_AREA))
+        return encoding.encode_image(small, "PNG", QUALITY, Metadata(self.metadata.profile))

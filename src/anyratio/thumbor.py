@@ -7,26 +7,26 @@ from thumbor.point import FocalPoint
 
 from anyratio import api
 from anyratio.core.geometry import Axis, Size
-from anyratio.core.resample import resize, size_for_area
 from anyratio.core.scene import PROXY_AREA, Scene
 from anyratio.core.target import Target
-from anyratio.plan.crop import position_costs
+from anyratio.imageops.resize import compute_size_for_area, resize_image
+from anyratio.planning.strategies.crop import compute_position_costs
 
 _FACE_ORIGIN = "Face Detection"  # the name by which thumbor's red_eye filter finds faces
-_CENTRE_WEIGHT = 100  # times that of all faces; a focal() box weighs its area, and so leads
+_CENTER_WEIGHT = 100  # times that of all faces; a focal() box weighs its area, and so leads
 _SHAPES = [Target("", ratio) for ratio in (1 / 2, 2 / 3, 4 / 5, 1, 4 / 3, 16 / 9, 5 / 2)]
 
 
-def _best_centre(scene: Scene, axis: Axis) -> int:
+def _best_center(scene: Scene, axis: Axis) -> int:
     """Thumbor stores one answer for all shapes, so take the centre that costs them least in all."""
     extent = scene.size[axis]
-    centres = np.arange(extent + 1)
-    costs = 1e-6 * np.abs(centres - scene.focus[axis]) / extent  # settles ties
+    centers = np.arange(extent + 1)
+    costs = 1e-6 * np.abs(centers - scene.focus[axis]) / extent  # settles ties
     for shape in _SHAPES:
-        if shape.long_axis(scene.size) == axis:
-            length = shape.largest_within(scene.size)[axis]
-            starts = (centres - length // 2).clip(0, extent - length)
-            costs += position_costs(scene, shape, axis, length)[starts]
+        if shape.find_excess_axis(scene.size) == axis:
+            length = shape.compute_largest_size(scene.size)[axis]
+            starts = (centers - length // 2).clip(0, extent - length)
+            costs += compute_position_costs(scene, shape, axis, length)[starts]
     return int(costs.argmin())
 
 
@@ -41,7 +41,7 @@ def _as_stored(x: float, y: float, orientation: int, size: Size) -> tuple[float,
 
 def focal_points(image: Image.Image, orientation: int) -> list[FocalPoint]:
     """Thumbor centres every shape on the points' weighted mean, so one point does the steering."""
-    proxy = resize(image, size_for_area(image.size, PROXY_AREA), quick=True)
+    proxy = resize_image(image, compute_size_for_area(image.size, PROXY_AREA), quick=True)
     proxy.getexif()[ExifTags.Base.Orientation] = orientation
     scene = api.analyse(proxy)
 
@@ -52,10 +52,10 @@ def focal_points(image: Image.Image, orientation: int) -> list[FocalPoint]:
     faces = []
     for face in scene.faces:
         width, height = np.abs(np.subtract(stored(*face[:2]), stored(*face[2:])))
-        faces.append(FocalPoint(*stored(*face.centre), height, width, 1, _FACE_ORIGIN))
-    weight = _CENTRE_WEIGHT * max(1, len(faces))
-    centre = stored(_best_centre(scene, 0), _best_centre(scene, 1))
-    return [FocalPoint(*centre, weight=weight, origin="anyratio"), *faces]
+        faces.append(FocalPoint(*stored(*face.center), height, width, 1, _FACE_ORIGIN))
+    weight = _CENTER_WEIGHT * max(1, len(faces))
+    center = stored(_best_center(scene, 0), _best_center(scene, 1))
+    return [FocalPoint(*center, weight=weight, origin="anyratio"), *faces]
 
 
 class Detector(BaseDetector):  # type: ignore[misc]

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import PurePath, PurePosixPath
 from typing import Any, Self
 
-from anyratio.core.errors import UsageError, missing_extra
+from anyratio.core.errors import UsageError, make_missing_extra_error
 
 _SCHEME = "s3://"
 _ENDPOINT = "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"
@@ -23,7 +23,7 @@ def _storage(bucket: str) -> Any:
     try:
         from pyarrow import fs
     except ModuleNotFoundError as error:
-        raise missing_extra("s3:// needs pyarrow", "s3") from error
+        raise make_missing_extra_error("s3:// needs pyarrow", "s3") from error
 
     endpoint, region = (next(filter(None, map(os.getenv, x)), None) for x in (_ENDPOINT, _REGION))
     return fs.S3FileSystem(

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from anyratio.batch import bucket, places, recipe
+from anyratio.batch import bucket, recipe, storage
 from anyratio.batch.job import Job
 from anyratio.batch.task import Performed, Performer, Task
 from anyratio.batch.workers import Pool, Stopped
-from anyratio.core import cores
-from anyratio.core.errors import AnyratioError, ModelError, UsageError, missing_extra
+from anyratio.core.errors import AnyratioError, ModelError, UsageError, make_missing_extra_error
+from anyratio.runtime import resources
 
 _BUNDLE = 32  # photos to one call of an actor; Ray spends some milliseconds on each call
 _ROUND = 20_000  # photos for each actor in one Dataset...
@@ -45,11 +45,11 @@ class _Actor:
         os.environ.update(setup.environment)
         with suppress(OSError):
             os.chdir(setup.folder)
-        self._setup, self._pool = setup, Pool(1, 1, cores.spare_memory())
+        self._setup, self._pool = setup, Pool(1, 1, resources.get_available_memory())
         out = setup.performer.out
         # A node that does not share the driver's disk sends its files back instead.
         self._writes = not isinstance(out, Path) or (
-            setup.marker is not None and places.digest_of(out / _MARKER) == setup.marker
+            setup.marker is not None and storage.compute_file_digest(out / _MARKER) == setup.marker
         )
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[bytes]]:
@@ -71,13 +71,13 @@ class _Actor:
 
 
 @contextmanager
-def _marked(out: places.Place, tasks: list[Task]) -> Iterator[str | None]:
+def _marked(out: storage.StoragePath, tasks: list[Task]) -> Iterator[str | None]:
     if not isinstance(out, Path) or all(task.own is None for task in tasks):
         yield None
         return
-    places.write(out / _MARKER, token := os.urandom(16))
+    storage.write(out / _MARKER, token := os.urandom(16))
     try:
-        yield places.digest(token)
+        yield storage.compute_digest(token)
     finally:
         (out / _MARKER).unlink(missing_ok=True)
 
@@ -128,7 +128,7 @@ class Cluster:
 
             ray.init(self.address, logging_level=logging.ERROR, log_to_driver=False)
         except ImportError as error:
-            raise missing_extra("--ray needs an extra", "ray") from error
+            raise make_missing_extra_error("--ray needs an extra", "ray") from error
         except (OSError, OverflowError, RuntimeError) as error:
             raise ModelError(f"cannot join a Ray cluster at {self.address}: {error}") from error
         try:

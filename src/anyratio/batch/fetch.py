@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from anyratio.batch.bucket import Url
-from anyratio.batch.places import Place
+from anyratio.batch.storage import StoragePath
 from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, read_corrections
 from anyratio.core.errors import PhotoError
 
@@ -39,7 +39,7 @@ def _download(source: Url, copy: Path) -> None:
 
 
 @contextmanager
-def on_disk(photo: Place, corrections: dict[str, Any]) -> Iterator[Path]:
+def on_disk(photo: StoragePath, corrections: dict[str, Any]) -> Iterator[Path]:
     """The photo itself, or a copy under the same name with its corrections beside it."""
     if isinstance(photo, Path):
         yield photo

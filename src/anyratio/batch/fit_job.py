@@ -8,22 +8,22 @@ from typing import Self
 
 from anyratio import api
 from anyratio.batch import recipe
-from anyratio.batch.job import WORKER_BYTES, Done, Job, Outcome, Row, explain
+from anyratio.batch.job import WORKER_BYTES, Job, JobOutput, JobResult, Row, format_error
 from anyratio.batch.naming import Template
-from anyratio.config.targets import with_file_rules
-from anyratio.core import cores
+from anyratio.config.targets import apply_file_constraints
 from anyratio.core.errors import AnyratioError
+from anyratio.core.options import FORMAT_SUFFIXES, QUALITY, PlanOptions
 from anyratio.core.scene import Scene
-from anyratio.core.settings import QUALITY, SUFFIXES, Settings
 from anyratio.core.target import Target
-from anyratio.delivery import file_reasons
-from anyratio.description import describe
-from anyratio.perceive.cropper import load_cropper
-from anyratio.perceive.finder import load_finder
-from anyratio.photo.write import encode_map
-from anyratio.plan.choose import Decision, decide_several
+from anyratio.description import describe_decision
+from anyratio.image_io.encoding import encode_map
+from anyratio.output_constraints import collect_encoding_flags
+from anyratio.perception.crop_scorer import load_cropper
+from anyratio.perception.finder import load_finder
+from anyratio.planning.planner import Decision, make_decisions
 from anyratio.report import result_preview, source_preview
 from anyratio.result import Result
+from anyratio.runtime import resources
 
 _UNKNOWN = dict.fromkeys([
     "output", "method", "box", "size", "source_size", "focus",
@@ -39,14 +39,14 @@ def _blank_row(path: Path, target: Target, error: str | None = None) -> Row:
     return {"input": str(path), "target": target.name, **_UNKNOWN, **remarks}
 
 
-def _failure(path: Path, target: Target, error: str) -> Outcome:
-    return Outcome(target.name, _blank_row(path, target, error), {}, part=target.name)
+def _failure(path: Path, target: Target, error: str) -> JobOutput:
+    return JobOutput(target.name, _blank_row(path, target, error), {}, part=target.name)
 
 
 @dataclass(frozen=True)
 class FitJob(Job):
     targets: tuple[Target, ...]
-    settings: Settings
+    settings: PlanOptions
     formats: tuple[str, ...] = ()  # Pillow's names; none keeps the source's
     quality: int = QUALITY
     max_bytes: int | None = None
@@ -62,7 +62,7 @@ class FitJob(Job):
     template: Template = field(default_factory=Template)
     previews: bool = field(default=False, compare=False)
 
-    def __call__(self, path: Path) -> Done:
+    def __call__(self, path: Path) -> JobResult:
         scene = api.analyse(
             path,
             subject=self.subject,
@@ -73,36 +73,42 @@ class FitJob(Job):
             max_pixels=self.settings.max_pixels,
         )
 
-        def attempt(target: Target) -> list[Outcome]:
+        def attempt(target: Target) -> list[JobOutput]:
             try:
-                decisions = decide_several(scene, target, self.settings, self.alternatives)
+                decisions = make_decisions(scene, target, self.settings, self.alternatives)
                 return [
                     outcome
                     for number, decision in enumerate(decisions, 1)
                     for outcome in self._carry_out(path, scene, target, decision, number)
                 ]
             except AnyratioError as error:
-                return [_failure(path, target, explain(path, error))]
+                return [_failure(path, target, format_error(path, error))]
 
-        threads = min(cores.threads(), len(self.targets))
+        threads = min(resources.get_thread_count(), len(self.targets))
         with ThreadPoolExecutor(threads) as pool:
             made = pool.map(attempt, self.targets) if threads > 1 else map(attempt, self.targets)
             outcomes = [outcome for some in made for outcome in some]
-        return Done(outcomes, source_preview(scene) if self.previews else None)
+        return JobResult(outcomes, source_preview(scene) if self.previews else None)
 
     def _carry_out(
         self, path: Path, scene: Scene, target: Target, decision: Decision, number: int
-    ) -> list[Outcome]:
+    ) -> list[JobOutput]:
         """An outcome for each format, from one rendering. The plan and mask go with the first."""
         plan, mark = decision.plan, f"_alt{number}" if number > 1 else ""
-        row = _blank_row(path, target) | describe(scene, target, decision) | {"alternative": number}
+        row = (
+            _blank_row(path, target)
+            | describe_decision(scene, target, decision)
+            | {"alternative": number}
+        )
         before, after = self.template.around_stem(target, plan.size, plan.method)
         after += mark
-        blank = Outcome(target.name + mark, row, {}, prefix=before, part=target.name)
+        blank = JobOutput(target.name + mark, row, {}, prefix=before, part=target.name)
         outcomes = [blank]
         if self.pictures:
-            ruled = with_file_rules(target, next(iter(self.formats), None), self.max_bytes)
-            result = api.carry_out(scene, ruled, decision, max_pixels=self.settings.max_pixels)
+            ruled = apply_file_constraints(target, next(iter(self.formats), None), self.max_bytes)
+            result = api.render_decision(
+                scene, ruled, decision, max_pixels=self.settings.max_pixels
+            )
             shown = blank._replace(preview=result_preview(result, picture=self.previews))
             formats = self.formats if self.formats and not target.format else [result.format]
             outcomes = [self._encoded(shown, result, name, after) for name in formats]
@@ -116,16 +122,18 @@ class FitJob(Job):
         ]
         return [first._replace(outdates=absent), *outcomes[1:]]
 
-    def _encoded(self, outcome: Outcome, result: Result, format_name: str, after: str) -> Outcome:
+    def _encoded(
+        self, outcome: JobOutput, result: Result, format_name: str, after: str
+    ) -> JobOutput:
         data = result.encode(format_name, self.quality)
-        review = result.review + file_reasons(result, format_name, len(data))
+        review = result.review + collect_encoding_flags(result, format_name, len(data))
         return outcome._replace(
             row=outcome.row | {"review": review, "notes": result.notes},
-            files={after + SUFFIXES[format_name][0]: data},
+            files={after + FORMAT_SUFFIXES[format_name][0]: data},
         )
 
-    def failed(self, path: Path, error: str) -> Done:
-        return Done([_failure(path, target, error) for target in self.targets])
+    def failed(self, path: Path, error: str) -> JobResult:
+        return JobResult([_failure(path, target, error) for target in self.targets])
 
     def parts(self) -> list[str]:
         return [target.name for target in self.targets]

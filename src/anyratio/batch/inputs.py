@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from anyratio.batch.bucket import Url
-from anyratio.batch.ledger import LEDGER_NAME, Ledger
-from anyratio.batch.places import Place, place
-from anyratio.batch.scratch import Table
-from anyratio.core.settings import PHOTO_SUFFIXES
+from anyratio.batch.disk_dict import Table
+from anyratio.batch.journal import LEDGER_NAME, Ledger
+from anyratio.batch.storage import StoragePath, parse_storage_path
+from anyratio.core.options import PHOTO_SUFFIXES
 
 _SIDECAR_SUFFIXES = (".mask.png", ".json", ".xmp", ".aae", ".pp3", ".dop")
 # What operating systems and network drives hide from people, though no dot begins it.
@@ -23,7 +23,7 @@ _SYSTEM_NAMES = {
 
 
 class Input(NamedTuple):
-    path: Place
+    path: StoragePath
     subfolder: Path  # where its results go, under the output folder
     error: str | None = None
     alias: str | None = None  # the name to show, if `path` is a copy of what was piped in
@@ -49,7 +49,7 @@ class Inputs:
 
     def add(
         self,
-        path: Place | str,
+        path: StoragePath | str,
         subfolder: Path | str,
         error: str | None = None,
         alias: str | None = None,
@@ -91,11 +91,11 @@ class Inputs:
             paths.add(_real(item.path))
         return paths
 
-    def include(self, file: Place) -> bool:
+    def include(self, file: StoragePath) -> bool:
         return _real(file) in self._real_paths
 
 
-def _real(file: Place) -> bytes:
+def _real(file: StoragePath) -> bytes:
     return os.fsencode(str(file) if isinstance(file, Url) else os.path.realpath(file))
 
 
@@ -105,7 +105,7 @@ def _stem_key(subfolder: str, stem: str) -> bytes:
 
 
 def find_inputs(
-    paths: Iterable[str | Place | Input], out: Place, listed: Iterable[str] = ()
+    paths: Iterable[str | StoragePath | Input], out: StoragePath, listed: Iterable[str] = ()
 ) -> Inputs:
     """The photos in ``paths``, and then in ``listed``.
 
@@ -117,10 +117,10 @@ def find_inputs(
         if isinstance(path, Input):
             search.found.add(*path)
         # Beside other inputs, the output folder was caught by a pattern such as "*".
-        elif len(paths) == 1 or not search.holds_results(place(path)):
-            search.named(place(path))
+        elif len(paths) == 1 or not search.holds_results(parse_storage_path(path)):
+            search.named(parse_storage_path(path))
     for line in listed:
-        search.listed(place(line))
+        search.listed(parse_storage_path(line))
     return search.found
 
 
@@ -135,7 +135,7 @@ def _hidden_on_windows(entry: os.DirEntry[str]) -> bool:
     return bool(flags & stat.FILE_ATTRIBUTE_HIDDEN)
 
 
-def _entries(folder: Place) -> list[tuple[str, bool]]:
+def _entries(folder: StoragePath) -> list[tuple[str, bool]]:
     """The names in a folder, in order, each with whether it is a folder."""
     if isinstance(folder, Url):
         return [(name, stamp is None) for name, stamp in folder.entries()]
@@ -148,15 +148,15 @@ def _entries(folder: Place) -> list[tuple[str, bool]]:
 
 
 class _Search:
-    def __init__(self, out: Place) -> None:
+    def __init__(self, out: StoragePath) -> None:
         self.found = Inputs()
         self._out, self._ledger = _real(out), Ledger(out)
 
-    def holds_results(self, path: Place) -> bool:
+    def holds_results(self, path: StoragePath) -> bool:
         """Whether this is the output folder, with nothing in it but results."""
         return _real(path) == self._out and not any(self._walk(path, Path(), [], [self._out]))
 
-    def named(self, path: Place) -> None:
+    def named(self, path: StoragePath) -> None:
         try:
             # Path.is_dir raises for some bad names.
             folder = not path.stamp() if isinstance(path, Url) else os.path.isdir(path)  # noqa: PTH112
@@ -172,7 +172,7 @@ class _Search:
             nothing = "at this address" if isinstance(path, Url) else "in this folder"
             self.found.add(path, ".", f"{path}: no photos {nothing}")
 
-    def listed(self, path: Place) -> None:
+    def listed(self, path: StoragePath) -> None:
         real, inside = _real(path), self._out + (b"/" if isinstance(path, Url) else os.sep.encode())
         name = os.fsdecode(real.removeprefix(inside)).replace(os.sep, "/")
         is_result = real.startswith(inside) and self._ledger.wrote(name)
@@ -193,8 +193,12 @@ class _Search:
             self.named(path)
 
     def _walk(
-        self, folder: Place, subfolder: Path, ledgers: list[tuple[Ledger, str]], above: list[bytes]
-    ) -> Iterator[tuple[Place | str, Path, str | None]]:
+        self,
+        folder: StoragePath,
+        subfolder: Path,
+        ledgers: list[tuple[Ledger, str]],
+        above: list[bytes],
+    ) -> Iterator[tuple[StoragePath | str, Path, str | None]]:
         try:
             entries = _entries(folder)
         except OSError as error:

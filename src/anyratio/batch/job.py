@@ -14,7 +14,7 @@ Row = dict[str, Any]
 WORKER_BYTES = 200 << 20  # an idle worker that has loaded its networks
 
 
-class Outcome(NamedTuple):
+class JobOutput(NamedTuple):
     label: str  # it replaces only files that the same input wrote under the same label
     row: Row  # JSON data, with "input", "output" and "error"
     files: dict[str, bytes]  # by what follows the source's stem; the first is the row's output
@@ -24,8 +24,8 @@ class Outcome(NamedTuple):
     part: str = ""  # which of the job's `parts` made it
 
 
-class Done(NamedTuple):
-    outcomes: list[Outcome]
+class JobResult(NamedTuple):
+    outcomes: list[JobOutput]
     source_preview: bytes | None = None
 
 
@@ -36,10 +36,10 @@ class Job(ABC):
     """
 
     @abstractmethod
-    def __call__(self, path: Path) -> Done: ...
+    def __call__(self, path: Path) -> JobResult: ...
 
     @abstractmethod
-    def failed(self, path: Path, error: str) -> Done: ...
+    def failed(self, path: Path, error: str) -> JobResult: ...
 
     def parts(self) -> Sequence[str]:
         """The pieces of the work that can be redone apart."""
@@ -65,7 +65,7 @@ class Job(ABC):
         return False
 
 
-def explain(path: object, error: Exception) -> str:
+def format_error(path: object, error: Exception) -> str:
     """One line that names the file and the cause."""
     cause = str(error) if isinstance(error, AnyratioError) else f"{type(error).__name__}: {error}"
     return cause if cause.startswith(f"{path}: ") else f"{path}: {cause}"

@@ -7,7 +7,7 @@ from string import Formatter
 
 from anyratio.core.errors import UsageError
 from anyratio.core.geometry import Size
-from anyratio.core.settings import PHOTO_SUFFIXES
+from anyratio.core.options import PHOTO_SUFFIXES
 from anyratio.core.target import Target
 
 DEFAULT_TEMPLATE = "{stem}_{target}"

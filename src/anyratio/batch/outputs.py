@@ -8,11 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from anyratio.batch import places
+from anyratio.batch import storage
 from anyratio.batch.inputs import Input, Inputs
-from anyratio.batch.job import Outcome
-from anyratio.batch.ledger import Claim, Ledger
-from anyratio.batch.places import Place, Stamp, digest
+from anyratio.batch.job import JobOutput
+from anyratio.batch.journal import Claim, Ledger
+from anyratio.batch.storage import Stamp, StoragePath, compute_digest
 from anyratio.core.errors import UsageError
 
 _LONGEST_NAME = 255  # bytes, on nearly every file system
@@ -27,13 +27,13 @@ class Written(NamedTuple):
 class Slot(NamedTuple):
     """One place where an outcome's files could go."""
 
-    folder: Place
+    folder: StoragePath
     start: str  # of their names, up to the end of the stem
     owner: str
 
     def fill(
         self,
-        outcome: Outcome,
+        outcome: JobOutput,
         is_own: Callable[[Claim], bool],
         claim: Callable[[Claim], None] | None,
         *,
@@ -46,7 +46,7 @@ class Slot(NamedTuple):
         """
         try:
             found = {
-                ending: places.digest_of(self.folder / (self.start + ending))
+                ending: storage.compute_file_digest(self.folder / (self.start + ending))
                 for ending in (*outcome.files, *outcome.outdates)
             }
 
@@ -55,7 +55,7 @@ class Slot(NamedTuple):
 
             if not all(found[ending] is None or own(ending) for ending in outcome.files):
                 return None
-            digests = {ending: digest(data) for ending, data in outcome.files.items()}
+            digests = {ending: compute_digest(data) for ending, data in outcome.files.items()}
             first = next(iter(digests))
             replaced = found[first] not in {None, digests[first]}
             outdated = [ending for ending in outcome.outdates if replaced and found[ending]]
@@ -70,39 +70,39 @@ class Slot(NamedTuple):
                     claim(Claim(name, self.owner, digests[ending]))
                 # An unchanged file keeps its date, so that nothing downstream copies it again.
                 changed, taken = found[ending] != digests[ending], found[ending] is not None
-                if changed and not places.write(self.folder / name, data, replace=taken):
+                if changed and not storage.write(self.folder / name, data, replace=taken):
                     return None  # another input's result took the name meanwhile
-                written.append(Written(name, digests[ending], places.stamp(self.folder / name)))
+                written.append(Written(name, digests[ending], storage.stamp(self.folder / name)))
         except OSError as error:
-            raise places.cannot_write(self.folder, error) from error
+            raise storage.cannot_write(self.folder, error) from error
         return written
 
 
 def owner(source: str, label: str) -> str:
-    return digest(os.fsencode(f"{source}\0{label}"))
+    return compute_digest(os.fsencode(f"{source}\0{label}"))
 
 
-def name_start(item: Input, outcome: Outcome, number: int = 1) -> str:
+def name_start(item: Input, outcome: JobOutput, number: int = 1) -> str:
     stem, tail = item.path.stem, f"-{number}" if number > 1 else ""
     after = max((ending.partition("/")[0] for ending in outcome.files), key=len)
     room = _LONGEST_NAME - len(os.fsencode(outcome.prefix.rpartition("/")[2] + tail + after))
     if len(encoded := os.fsencode(stem)) > room:
-        stem = f"{encoded[: room - 9].decode(errors='ignore')}~{digest(encoded)[:8]}"
+        stem = f"{encoded[: room - 9].decode(errors='ignore')}~{compute_digest(encoded)[:8]}"
     return "/".join([*item.subfolder.parts, outcome.prefix + stem + tail])
 
 
-def already_written(item: Input, outcome: Outcome, siblings: Iterable[Written]) -> list[Written]:
+def already_written(item: Input, outcome: JobOutput, siblings: Iterable[Written]) -> list[Written]:
     """The outcome's files, if another target of its photo gave the same names and bytes."""
     if not outcome.files:
         return []
     start, known = name_start(item, outcome), {file[:2]: file for file in siblings}
-    wanted = [(start + ending, digest(data)) for ending, data in outcome.files.items()]
+    wanted = [(start + ending, compute_digest(data)) for ending, data in outcome.files.items()]
     return [known[key] for key in wanted] if all(key in known for key in wanted) else []
 
 
 class OutputFolder:
-    def __init__(self, folder: Place, inputs: Inputs) -> None:
-        if places.stamp(folder) if isinstance(folder, Path) else False:
+    def __init__(self, folder: StoragePath, inputs: Inputs) -> None:
+        if storage.stamp(folder) if isinstance(folder, Path) else False:
             raise UsageError(f"{folder}: the output must be a folder, and this is a file")
         self.folder, self.ledger = folder, Ledger(folder)
         self._inputs = inputs
@@ -121,13 +121,13 @@ class OutputFolder:
         The record may be published with the folder, so it holds only digests of this.
         """
         if item.alias:  # one piped photo must not replace the results of another
-            return f"\0{places.digest_of(item.path)}"
+            return f"\0{storage.compute_file_digest(item.path)}"
         if not isinstance(item.path, Path):
             return str(item.path)
         folder, name = os.path.split(item.path)
         return self._route_to(folder) + name
 
-    def write(self, item: Input, outcome: Outcome) -> list[Written]:
+    def write(self, item: Input, outcome: JobOutput) -> list[Written]:
         """If a name belongs to anything but this same result, the stem gets a number."""
         mine, plain = owner(self.source(item), outcome.label), name_start(item, outcome)
         for number in self._numbers(item, outcome, mine):
@@ -139,7 +139,7 @@ class OutputFolder:
                 # A run can die before its record does reach a bucket, or a cluster's driver.
                 unrecorded = (
                     found.name in wanted
-                    and found.digest == digest(wanted[found.name])
+                    and found.digest == compute_digest(wanted[found.name])
                     and all(claim.owner == mine for claim in claims)
                 )
                 own = found in claims or unrecorded
@@ -151,7 +151,7 @@ class OutputFolder:
                 return written
         raise AssertionError("the numbers never run out")
 
-    def _numbers(self, item: Input, outcome: Outcome, mine: str) -> Iterator[int]:
+    def _numbers(self, item: Input, outcome: JobOutput, mine: str) -> Iterator[int]:
         """A result keeps the number that it has. No new number takes another input's stem."""
         plain = name_start(item, outcome)
         for claim in reversed(self.ledger.claims(mine)):
@@ -164,4 +164,4 @@ class OutputFolder:
                 yield number
 
     def _holds(self, claim: Claim) -> bool:
-        return places.digest_of(self.folder / claim.name) == claim.digest
+        return storage.compute_file_digest(self.folder / claim.name) == claim.digest

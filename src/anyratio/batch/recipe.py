@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import PIL
 
-from anyratio.batch.places import digest, digest_of, stamp
-from anyratio.core.settings import DIFFUSION_PREFIX
+from anyratio.batch.storage import compute_digest, compute_file_digest, stamp
+from anyratio.core.options import DIFFUSION_PREFIX
 
 _PACKAGE = Path(__file__).parents[1]
 _NO_EFFECT = {"cli", "lab", "report", "server"}  # on results, unless the job itself lives there
@@ -34,11 +34,11 @@ def program(job_module: str) -> str:
         folders[:] = sorted(set(folders) - left_out)
         wanted = sorted(name for name in names if name.endswith((".py", ".json")))
         sources += [Path(folder, name).read_bytes() for name in wanted]
-    return digest(b"\0".join(sources))
+    return compute_digest(b"\0".join(sources))
 
 
 def recipe(*things: object) -> str:
-    return digest(ascii(_described(things)).encode())
+    return compute_digest(ascii(_described(things)).encode())
 
 
 def _described(thing: object) -> object:
@@ -47,7 +47,7 @@ def _described(thing: object) -> object:
         if os.path.isdir(thing):  # noqa: PTH112 (Path.is_dir raises for some bad names)
             return [(x.name, _described(x)) for x in sorted(thing.glob("[!.]*"))]
         found = stamp(thing)
-        return found and (digest_of(thing) if found[0] <= _LARGEST_READ else found[:2])
+        return found and (compute_file_digest(thing) if found[0] <= _LARGEST_READ else found[:2])
     if dataclasses.is_dataclass(thing):
         values = {f.name: getattr(thing, f.name) for f in dataclasses.fields(thing) if f.compare}
         return type(thing).__name__, _described(values)

@@ -3,19 +3,19 @@
 import base64
 from pathlib import Path
 
-from anyratio.batch import places
+from anyratio.batch import storage
 from anyratio.batch.inputs import Input
-from anyratio.batch.job import Outcome, Row
+from anyratio.batch.job import JobOutput, Row
 from anyratio.batch.outputs import OutputFolder
-from anyratio.batch.places import Place, digest
 from anyratio.batch.resume import Result, Standing
+from anyratio.batch.storage import StoragePath, compute_digest
 from anyratio.batch.task import Performed
 from anyratio.report import Preview, Report, pictures_in
 
 
 def _key(photo: str | None, result: Result) -> str:
     files = [file.digest for file in result.files[:1]]
-    return digest(ascii((photo, files, result.row.get("review"))).encode())[:16]
+    return compute_digest(ascii((photo, files, result.row.get("review"))).encode())[:16]
 
 
 class RunReport:
@@ -29,7 +29,7 @@ class RunReport:
         self._out, self._page = out, Report(str(out.folder))
         last = out.folder / "report.html"
         try:
-            self._earlier = pictures_in(last.read_bytes()) if places.stamp(last) else {}
+            self._earlier = pictures_in(last.read_bytes()) if storage.stamp(last) else {}
         except OSError:
             self._earlier = {}
 
@@ -61,8 +61,8 @@ class RunReport:
         shown = [skipped.pop(0) if row["skipped"] else fresh[id(row)] for row in rows]
         self._page.add(rows, source, [preview for _, preview in shown], [key for key, _ in shown])
 
-    def write(self) -> Place:
+    def write(self) -> StoragePath:
         itself = Input(self._out.folder / "report", Path())
-        written = self._out.write(itself, Outcome("report", {}, {".html": self._page.html()}))
+        written = self._out.write(itself, JobOutput("report", {}, {".html": self._page.html()}))
         self._out.ledger.flush()
         return self._out.folder / written[0].name

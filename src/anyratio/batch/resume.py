@@ -6,17 +6,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from anyratio.batch import places
+from anyratio.batch import storage
 from anyratio.batch.bucket import Url
+from anyratio.batch.disk_dict import Table
 from anyratio.batch.fetch import bucket_corrections
 from anyratio.batch.inputs import Input
-from anyratio.batch.job import Job, Outcome, Row
-from anyratio.batch.ledger import Claim
+from anyratio.batch.job import Job, JobOutput, Row
+from anyratio.batch.journal import Claim
 from anyratio.batch.outputs import OutputFolder, Written, name_start, owner
-from anyratio.batch.places import Place, Stamp, digest
 from anyratio.batch.recipe import recipe
-from anyratio.batch.scratch import Table
-from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, corrections_for
+from anyratio.batch.storage import Stamp, StoragePath, compute_digest
+from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, load_corrections
 
 _FEW = 20  # inputs; for more, listing a bucket's folders is quicker than asking about each file
 
@@ -31,7 +31,7 @@ class Result(NamedTuple):
     numbered: bool  # another result had its name
 
     @classmethod
-    def of(cls, item: Input, outcome: Outcome, files: list[Written]) -> "Result":
+    def of(cls, item: Input, outcome: JobOutput, files: list[Written]) -> "Result":
         painted = outcome.preview and outcome.preview.painted
         return cls(
             outcome.label,
@@ -94,7 +94,7 @@ class Progress:
         self._listed: Table[Stamp | None] | None = Table() if input_count > _FEW else None
         self._fetch = lru_cache(4)(Url.read_bytes)  # a manifest serves its whole folder
         self._recipe = lru_cache(256)(
-            lambda part, context: digest(f"{self._settings[part]}{context}".encode())
+            lambda part, context: compute_digest(f"{self._settings[part]}{context}".encode())
         )
 
     def check(self, item: Input) -> Standing:
@@ -139,23 +139,25 @@ class Progress:
         on_disk = isinstance(self._out.folder, Path)
         return self._start + (files[0].name.replace("/", os.sep) if on_disk else files[0].name)
 
-    def _same_content(self, photo: Place, stamp: Stamp | None, entry: dict[str, Any]) -> bool:
+    def _same_content(self, photo: StoragePath, stamp: Stamp | None, entry: dict[str, Any]) -> bool:
         same_size = stamp and stamp[:1] == (entry.get("stamp") or [])[:1]
-        return bool(same_size) and places.digest_of(photo) == entry.get("digest")
+        return bool(same_size) and storage.compute_file_digest(photo) == entry.get("digest")
 
     def _unedited(self, files: list[Written]) -> list[Written] | None:
         """The files with their present stamps, if all are as they were written."""
         folder, current = self._out.folder, []
         for name, written, was in files:
             now = self._stamp(folder / name if isinstance(folder, Url) else self._start + name)
-            if now is None or (now != was and places.digest_of(folder / name) != written):
+            if now is None or (
+                now != was and storage.compute_file_digest(folder / name) != written
+            ):
                 return None
             current.append(Written(name, written, now))
         return current
 
-    def _stamp(self, file: Place | str) -> Stamp | None:
+    def _stamp(self, file: StoragePath | str) -> Stamp | None:
         if self._listed is None or not isinstance(file, Url):
-            return places.stamp(file)
+            return storage.stamp(file)
         if self._listed.add(f"{file.parent.key}/".encode()):
             for name, stamp in file.parent.entries():
                 self._listed[f"{file.parent.key}/{name}".encode()] = stamp
@@ -168,7 +170,7 @@ class Progress:
             text = str(photo)
             beside = text.removesuffix(photo.name) + MANIFEST_NAME, text + SIDECAR_SUFFIX
             corrected = any(os.access(file, os.F_OK) for file in beside)
-            others = corrections_for(photo) if corrected else {}, self._job.reads(photo)
+            others = load_corrections(photo) if corrected else {}, self._job.reads(photo)
             return {}, ascii(subfolder) + (recipe(*others) if any(others) else "")
         corrections = bucket_corrections(photo, self._stamp, self._fetch)
         mask = corrections.get("subject")

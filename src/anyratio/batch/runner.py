@@ -10,17 +10,17 @@ from typing import NamedTuple
 from anyratio.batch import workers
 from anyratio.batch.bucket import Url
 from anyratio.batch.cluster import Cluster
+from anyratio.batch.disk_dict import Table
 from anyratio.batch.inputs import Input, Inputs
-from anyratio.batch.job import Job, Outcome, Row, explain
-from anyratio.batch.ledger import Claim
+from anyratio.batch.job import Job, JobOutput, Row, format_error
+from anyratio.batch.journal import Claim
 from anyratio.batch.outputs import OutputFolder, Written, already_written, owner
-from anyratio.batch.places import DiskFull, Place
 from anyratio.batch.reporting import RunReport
 from anyratio.batch.resume import Progress, Result, Standing
-from anyratio.batch.scratch import Table
+from anyratio.batch.storage import DiskFull, StoragePath
 from anyratio.batch.task import Performed, Performer, Task, failure
-from anyratio.core import cores
 from anyratio.core.errors import OutputError, UsageError
+from anyratio.runtime import resources
 
 
 class _Ready(NamedTuple):
@@ -38,7 +38,7 @@ class Run:
     def __init__(
         self,
         items: Iterable[Input],
-        out: Place,
+        out: StoragePath,
         *,
         with_report: bool = False,
         force: bool = False,
@@ -105,7 +105,7 @@ class Run:
         try:
             standing = None if error else self._progress.check(item)
         except (UsageError, OSError) as problem:
-            standing, error = None, explain(item.name, problem)
+            standing, error = None, format_error(item.name, problem)
         # Reading a pipe or a device might never end.
         if standing and not standing.stamp and isinstance(path, Path) and os.path.exists(path):  # noqa: PTH110
             error = f"{item.name}: not an ordinary file"
@@ -139,14 +139,16 @@ class Run:
             yield from where.perform(Performer(job, out.folder), tasks, count, remote)
             return
         performer = Performer(job, out.folder, out.ledger.claim)
-        budget = min(where or cores.threads(), cores.threads())
+        budget = min(where or resources.get_thread_count(), resources.get_thread_count())
         if len(self._items) == 1:
-            workers.own_process(budget)
+            workers.configure_process(budget)
             yield performer(next(tasks), workers.attempt)
             return
         # Every worker would load its own gigabytes of a GPU job's weights.
         size = min(count, where or (1 if job.wants_gpu else budget))
-        with closing(workers.Pool(size, max(1, budget // size), cores.spare_memory())) as pool:
+        with closing(
+            workers.Pool(size, max(1, budget // size), resources.get_available_memory())
+        ) as pool:
             yield from performer.many(tasks, pool, remote)
 
     def _record(self, state: _Ready) -> _Ready:
@@ -174,7 +176,7 @@ class Run:
         return state._replace(made=made)
 
     def _files(
-        self, item: Input, standing: Standing, outcome: Outcome, files: list[Written]
+        self, item: Input, standing: Standing, outcome: JobOutput, files: list[Written]
     ) -> list[Written]:
         if outcome.files:
             try:
@@ -182,12 +184,12 @@ class Run:
             except DiskFull:
                 raise
             except OutputError as error:
-                outcome.row["error"] = explain(item.name, error)
+                outcome.row["error"] = format_error(item.name, error)
         if self._claim_late:
             self._claim(standing, outcome, files)
         return files
 
-    def _claim(self, standing: Standing, outcome: Outcome, files: list[Written]) -> None:
+    def _claim(self, standing: Standing, outcome: JobOutput, files: list[Written]) -> None:
         mine = owner(standing.source, outcome.label)
         for file in files:
             self._out.ledger.claim(Claim(file.name, mine, file.digest))
@@ -205,5 +207,5 @@ class Run:
             self._report.add(rows, standing, performed, made or {})
         return rows
 
-    def write_report(self) -> Place | None:
+    def write_report(self) -> StoragePath | None:
         return self._report.write() if self._report else None

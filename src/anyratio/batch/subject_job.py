@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anyratio import api
-from anyratio.batch.job import Done, Job, Outcome
-from anyratio.core import stored
+from anyratio.batch.job import Job, JobOutput, JobResult
+from anyratio.core import serialization
 from anyratio.core.limits import MAX_PIXELS
-from anyratio.perceive.finder import load_finder
-from anyratio.photo.write import encode_map
+from anyratio.image_io.encoding import encode_map
+from anyratio.perception.finder import load_finder
 
 SUBJECT_VERSION = 1
 
@@ -18,16 +18,19 @@ class SubjectJob(Job):
     weights: Path | None = None
     max_pixels: int = MAX_PIXELS
 
-    def __call__(self, path: Path) -> Done:
+    def __call__(self, path: Path) -> JobResult:
         scene = api.analyse(path, finder=load_finder(self.weights), max_pixels=self.max_pixels)
         found = {"size": scene.size, "faces": scene.faces, "focus": scene.focus}
+        document = serialization.dumps({"version": SUBJECT_VERSION, **found})
         files = {
             "_subject.png": encode_map(scene.subject),
-            "_subject.json": f"{stored.dumps({'version': SUBJECT_VERSION, **found})}\n".encode(),
+            "_subject.json": f"{document}\n".encode(),
         }
         row = {"input": str(path), "output": None, **found, "error": None}
-        return Done([Outcome("subject", row, files)])
+        return JobResult([JobOutput("subject", row, files)])
 
-    def failed(self, path: Path, error: str) -> Done:
+    def failed(self, path: Path, error: str) -> JobResult:
         unknown = dict.fromkeys(["output", "size", "faces", "focus"])
-        return Done([Outcome("subject", {"input": str(path), **unknown, "error": error}, {})])
+        return JobResult(
+            [JobOutput("subject", {"input": str(path), **unknown, "error": error}, {})]
+        )

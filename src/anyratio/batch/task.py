@@ -11,19 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from anyratio.batch import places
+from anyratio.batch import storage
 from anyratio.batch.bucket import Url
 from anyratio.batch.fetch import bucket_corrections, on_disk
 from anyratio.batch.inputs import Input
-from anyratio.batch.job import Done, Job, Outcome, Row, explain
-from anyratio.batch.ledger import Claim
+from anyratio.batch.job import Job, JobOutput, JobResult, Row, format_error
+from anyratio.batch.journal import Claim
 from anyratio.batch.outputs import Slot, Written, name_start, owner
-from anyratio.batch.places import DiskFull, Place, Stamp
+from anyratio.batch.storage import DiskFull, Stamp, StoragePath
 from anyratio.batch.workers import Pool, attempt
 from anyratio.core.errors import OutputError, PhotoError
 from anyratio.report import previews
 
-Compute = Callable[[Job, Path], Done]
+Compute = Callable[[Job, Path], JobResult]
 
 
 class Task(NamedTuple):
@@ -39,10 +39,10 @@ class Task(NamedTuple):
 
 class Performed(NamedTuple):
     number: int
-    done: Done  # an outcome that still has its files is left for the driver to name
+    done: JobResult  # an outcome that still has its files is left for the driver to name
     written: dict[int, list[Written]]  # by the outcome's index
     digest: str | None = None  # of the photo; None if it changed meanwhile
-    shown: Done | None = None
+    shown: JobResult | None = None
 
 
 @dataclass(frozen=True)
@@ -51,27 +51,30 @@ class _PreviewJob(Job):
 
     rows: list[Row]
 
-    def __call__(self, path: Path) -> Done:
+    def __call__(self, path: Path) -> JobResult:
         outcomes = [
-            Outcome(
-                "", row, {}, previews.saved_preview(row, places.place(row["output"]).read_bytes)
+            JobOutput(
+                "",
+                row,
+                {},
+                previews.saved_preview(row, storage.parse_storage_path(row["output"]).read_bytes),
             )
             for row in self.rows
         ]
-        return Done(outcomes, previews.photo_preview(path))
+        return JobResult(outcomes, previews.photo_preview(path))
 
-    def failed(self, path: Path, error: str) -> Done:
-        return Done([Outcome("", row, {}) for row in self.rows])
+    def failed(self, path: Path, error: str) -> JobResult:
+        return JobResult([JobOutput("", row, {}) for row in self.rows])
 
 
-def _renamed(done: Done, path: Path, name: str) -> Done:
+def _renamed(done: JobResult, path: Path, name: str) -> JobResult:
     for row in (outcome.row for outcome in done.outcomes if str(path) != name):
         row["input"] = name
         row["error"] = row["error"] and row["error"].replace(str(path), name)
     return done
 
 
-def failure(job: Job, item: Input, error: str) -> Done:
+def failure(job: Job, item: Input, error: str) -> JobResult:
     path = Path(item.name)
     done = job.failed(path, error)
     for outcome in done.outcomes:
@@ -79,7 +82,7 @@ def failure(job: Job, item: Input, error: str) -> Done:
     return done
 
 
-def compute_one(job: Job, item: Input) -> Done:
+def compute_input(job: Job, item: Input) -> JobResult:
     """In this process, writing nothing."""
     if item.error:
         return failure(job, item, item.error)
@@ -88,13 +91,13 @@ def compute_one(job: Job, item: Input) -> Done:
         with on_disk(item.path, corrections) as path:
             return _renamed(attempt(job, path), path, item.name)
     except OSError as error:
-        return failure(job, item, explain(item.name, error))
+        return failure(job, item, format_error(item.name, error))
 
 
 @dataclass(frozen=True)
 class Performer:
     job: Job
-    out: Place
+    out: StoragePath
     claim: Callable[[Claim], None] | None = None
 
     def __call__(self, task: Task, compute: Compute) -> Performed:
@@ -103,12 +106,14 @@ class Performer:
             try:
                 path = stack.enter_context(on_disk(item.path, task.corrections))
             except (PhotoError, OSError) as error:
-                return Performed(task.number, failure(job, item, explain(item.name, error)), {})
-            done = _renamed(compute(job, path), path, item.name) if task.parts else Done([])
+                return Performed(
+                    task.number, failure(job, item, format_error(item.name, error)), {}
+                )
+            done = _renamed(compute(job, path), path, item.name) if task.parts else JobResult([])
             shown = compute(_PreviewJob(task.shown), path) if task.shown else None
             worked = any(not outcome.row["error"] for outcome in done.outcomes)
-            digest = places.digest_of(path) if worked else None
-            if not isinstance(item.path, Url) and places.stamp(path) != task.stamp:
+            digest = storage.compute_file_digest(path) if worked else None
+            if not isinstance(item.path, Url) and storage.stamp(path) != task.stamp:
                 digest = None
         outcomes, written = [], {}
         for index, outcome in enumerate(done.outcomes):
@@ -118,7 +123,7 @@ class Performer:
             outcomes.append(outcome if files is None else outcome._replace(files={}))
         return Performed(task.number, done._replace(outcomes=outcomes), written, digest, shown)
 
-    def _write(self, task: Task, outcome: Outcome) -> list[Written] | None:
+    def _write(self, task: Task, outcome: JobOutput) -> list[Written] | None:
         slot = Slot(self.out, name_start(task.item, outcome), owner(task.source, outcome.label))
         try:
             own = task.own or frozenset()
@@ -126,7 +131,7 @@ class Performer:
         except DiskFull:
             raise
         except OutputError as error:
-            outcome.row["error"] = explain(task.item.name, error)
+            outcome.row["error"] = format_error(task.item.name, error)
             return []
 
     def many(self, tasks: Iterable[Task], pool: Pool, remote: bool) -> Iterator[Performed]:

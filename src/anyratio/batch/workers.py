@@ -14,9 +14,9 @@ from typing import Any
 
 from PIL import Image
 
-from anyratio.batch.job import WORKER_BYTES, Done, Job, explain
-from anyratio.core import cores
-from anyratio.photo.opening import pixel_count
+from anyratio.batch.job import WORKER_BYTES, Job, JobResult, format_error
+from anyratio.image_io.decoding import read_pixel_count
+from anyratio.runtime import resources
 
 _WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -26,27 +26,27 @@ _WORKER_ENVIRONMENT = {
 }
 
 
-def own_process(threads: int) -> None:
+def configure_process(threads: int) -> None:
     """Set the process-wide things that the library leaves to its host."""
-    cores.limit_threads(threads)
+    resources.set_thread_count(threads)
     Image.MAX_IMAGE_PIXELS = None  # our own limit is read from the header
     warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def attempt(job: Job, path: Path) -> Done:
+def attempt(job: Job, path: Path) -> JobResult:
     try:
         return job(path)
     except Exception as error:  # one photo must never end the run
-        return job.failed(path, explain(path, error))
+        return job.failed(path, format_error(path, error))
 
 
 def _memory_for(job: Job, path: Path) -> int:
-    return job.memory(pixel_count(path))
+    return job.memory(read_pixel_count(path))
 
 
 def serve() -> None:
     """A worker's life: answer the calls on standard input, and die when the parent does."""
-    own_process(int(sys.argv[1]))
+    configure_process(int(sys.argv[1]))
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library that prints must not garble the answers
     calls: SimpleQueue[bytes] = SimpleQueue()
@@ -121,14 +121,14 @@ class Pool:
         self._changed = threading.Condition()
         self._front = threading.Lock()  # so that small photos cannot keep a large one waiting
 
-    def __call__(self, job: Job, path: Path) -> Done:
+    def __call__(self, job: Job, path: Path) -> JobResult:
         # The fault may have been another photo's appetite, so the second try has the pool alone.
         for least in (0, self._memory):
             with suppress(_Crashed):
                 return self._run(job, path, least)
         return job.failed(path, f"{path}: its worker crashed or ran out of memory")
 
-    def _run(self, job: Job, path: Path, least: int) -> Done:
+    def _run(self, job: Job, path: Path, least: int) -> JobResult:
         worker, keep = self._take(max(least, self._last_need)), False
         try:
             # A worker reads even the header, since a decoder can crash on that too.
@@ -137,7 +137,7 @@ class Pool:
             if not self._reserve(worker, need):
                 self._release(worker, keep=False)
                 worker = self._take(need)
-            done: Done = worker.call(attempt, job, path)
+            done: JobResult = worker.call(attempt, job, path)
             keep = True
             return done
         finally:

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from anyratio.cli import fit, lab, render, serve, subject, targets
-from anyratio.cli.console import say
+from anyratio.cli.console import print_stderr
 from anyratio.core.errors import AnyratioError, UsageError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -51,5 +51,5 @@ def main() -> None:
     try:
         app(prog_name="anyratio")
     except AnyratioError as error:
-        say(f"error: {error}")
+        print_stderr(f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -12,15 +12,15 @@ import typer
 from anyratio.batch.cluster import Cluster
 from anyratio.batch.inputs import Inputs, find_inputs
 from anyratio.batch.job import Job, Row
-from anyratio.batch.places import Place, place
 from anyratio.batch.runner import Run
+from anyratio.batch.storage import StoragePath, parse_storage_path
 from anyratio.cli import pipes
 from anyratio.cli.pipes import PIPE
-from anyratio.config.corrections import MANIFEST_NAME, unmatched_names
+from anyratio.config.corrections import MANIFEST_NAME, find_unmatched_names
 from anyratio.core.errors import UsageError
 
 
-def say(message: str) -> None:
+def print_stderr(message: str) -> None:
     """One line on standard error. A file's name cannot break it or steer the terminal."""
     if not message.isprintable():
         message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
@@ -60,7 +60,7 @@ class _Tally:
         self._written += len({row["output"] for row in fresh})  # two targets can share a file
         self._notes.update({note for row in rows for note in row.get("notes", ())})
         for error in errors:
-            say(f"error: {error}")
+            print_stderr(f"error: {error}")
         for row in (row for row in rows if not row["error"]):
             self._done += 1
             self._skipped += row.get("skipped", False)
@@ -69,13 +69,13 @@ class _Tally:
             if row.get("review"):
                 self._flagged += 1
                 name = row["output"] or f"{row['input']} to {row['target']}"
-                say(f"review: {name}: {'; '.join(row['review'])}")
+                print_stderr(f"review: {name}: {'; '.join(row['review'])}")
 
     def say_notes(self) -> None:
         for note, count in sorted(self._notes.items()):
-            say(f"note: {note} ({count} photo{'s' * (count > 1)})")
+            print_stderr(f"note: {note} ({count} photo{'s' * (count > 1)})")
 
-    def summary(self, out: Place, items: Inputs, report: Place | None) -> str:
+    def summary(self, out: StoragePath, items: Inputs, report: StoragePath | None) -> str:
         methods = self._methods.most_common()
         altered = ", ".join(f"{count} {method}" for method, count in methods if method != "crop")
         planned = f"{self._done} planned, " if self._done else ""
@@ -100,8 +100,10 @@ class _Tally:
 
 def _warn_of_unmatched_corrections(items: Inputs, paths: Sequence[str | Path]) -> None:
     for folder in dict.fromkeys(map(Path, [*items.folders, *paths])):
-        for name in unmatched_names(folder):
-            say(f"warning: {folder / MANIFEST_NAME}: no file in that folder is named {name!r}")
+        for name in find_unmatched_names(folder):
+            print_stderr(
+                f"warning: {folder / MANIFEST_NAME}: no file in that folder is named {name!r}"
+            )
 
 
 def _follow(run: Generator[list[Row]], total: int, tally: _Tally, *, as_json: bool) -> None:
@@ -135,12 +137,12 @@ def run_and_report(
         raise UsageError("-o - sends a picture to standard output, so there is no JSON or report")
     if isinstance(where, Cluster) and PIPE in (*paths, out):
         raise UsageError("a cluster cannot reach standard input or output")
-    tally, folder, report = _Tally(), place(out), None
+    tally, folder, report = _Tally(), parse_storage_path(out), None
     with ExitStack() as stack:
         named = pipes.with_pipes_copied(paths, stack)
         items = find_inputs(named, folder, pipes.listed_paths(listed) if listed else ())
         if not items:
-            return say(f"{listed}: the list names no photos, so there is nothing to do")
+            return print_stderr(f"{listed}: the list names no photos, so there is nothing to do")
         _warn_of_unmatched_corrections(items, paths)
         if out == PIPE:
             tally.add([pipes.send_to_stdout(job, items)])
@@ -153,6 +155,6 @@ def run_and_report(
             finally:
                 if tally.inputs:
                     tally.say_notes()
-                    say(tally.summary(folder, items, report))
+                    print_stderr(tally.summary(folder, items, report))
     if tally.failed:
         raise typer.Exit(1)

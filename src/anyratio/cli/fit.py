@@ -23,21 +23,21 @@ from anyratio.cli.options import (
     Workers,
 )
 from anyratio.cli.pipes import PIPE
-from anyratio.config.targets import load_targets, resolve
+from anyratio.config.targets import load_targets, resolve_targets
 from anyratio.core.errors import UsageError
 from anyratio.core.geometry import parse_numbers
-from anyratio.core.settings import (
+from anyratio.core.options import (
     CUSTOM_FILL,
     DEFAULTS,
     QUALITY,
     Method,
+    PlanOptions,
     Preset,
-    Settings,
-    Shrinker,
-    byte_count,
-    format_named,
+    ShrinkMethod,
+    parse_byte_count,
+    parse_format,
 )
-from anyratio.plan.choose import MOST_ALTERNATIVES, check_request
+from anyratio.planning.planner import MAX_ALTERNATIVES, validate_request
 
 
 def fit(
@@ -85,7 +85,7 @@ def fit(
         float | None, Option(metavar="SHARE", help="The share of the photo that a crop holds.")
     ] = DEFAULTS.area,
     alternatives: Annotated[
-        int, Option(min=1, max=MOST_ALTERNATIVES, help="Up to this many different crops.")
+        int, Option(min=1, max=MAX_ALTERNATIVES, help="Up to this many different crops.")
     ] = 1,
     report: Annotated[
         bool, Option("--report", help="Also write report.html, doubtful results first.")
@@ -123,7 +123,7 @@ def fit(
         Preset, Option(help="'paper' carves and retargets as published.")
     ] = DEFAULTS.preset,
     shrink: Annotated[
-        Shrinker | None, Option(help="How retarget narrows.  [default: squeeze; paper: seams]")
+        ShrinkMethod | None, Option(help="How retarget narrows.  [default: squeeze; paper: seams]")
     ] = DEFAULTS.shrink,
     tolerance: Annotated[
         float | None,
@@ -146,25 +146,25 @@ def fit(
     ray: Ray = None,
 ) -> None:
     """Fit photos to one or more shapes."""
-    settings = Settings(
+    settings = PlanOptions(
         method, fill, seed, preset, shrink, tolerance, window, threshold, not no_alter, whole,
         zoom, area, not no_enlarge, max_pixels, max_ratio,
     )  # fmt: skip
-    targets = resolve(to, load_targets(targets_file) if targets_file else None)
+    targets = resolve_targets(to, load_targets(targets_file) if targets_file else None)
     if settings.fill == CUSTOM_FILL:
         raise UsageError(f"fill {fill!r} stands for your own painter, which only Python can pass")
     if plan_only and report:
         raise UsageError("--report shows pictures, and --plan-only makes none")
     for target in targets:
-        check_request(target, settings)
+        validate_request(target, settings)
     job = FitJob(
         targets=targets,
         settings=settings,
-        formats=tuple(dict.fromkeys(map(format_named, ",".join(format).split(","))))
+        formats=tuple(dict.fromkeys(map(parse_format, ",".join(format).split(","))))
         if format
         else (),
         quality=quality,
-        max_bytes=None if max_bytes is None else byte_count(max_bytes),
+        max_bytes=None if max_bytes is None else parse_byte_count(max_bytes),
         alternatives=alternatives,
         subject=subject,
         keep=tuple(parse_numbers("--keep", box, 4) for box in keep) if keep else None,

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from anyratio.cli.console import say
+from anyratio.cli.console import print_stderr
 from anyratio.cli.options import Out
-from anyratio.core.errors import UsageError, missing_extra
-from anyratio.core.settings import DEFAULTS
+from anyratio.core.errors import UsageError, make_missing_extra_error
+from anyratio.core.options import DEFAULTS
 from anyratio.core.target import Target
 from anyratio.lab.cropper import commands as cropper
 from anyratio.lab.factory import commands as factory
@@ -33,7 +33,7 @@ def _folder(help: str) -> typer.models.OptionInfo:
 
 class _Say(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(self.format(record))
+        print_stderr(self.format(record))
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def _lab_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise missing_extra(f"this needs {error.name}", "lab") from error
+        raise make_missing_extra_error(f"this needs {error.name}", "lab") from error
 
 
 for _command in (*factory.COMMANDS, *cropper.COMMANDS):

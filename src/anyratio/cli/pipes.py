@@ -11,9 +11,9 @@ from anyratio.batch import workers
 from anyratio.batch.inputs import Input, Inputs
 from anyratio.batch.job import Job, Row
 from anyratio.batch.lists import read_list
-from anyratio.batch.task import compute_one
-from anyratio.core import cores
+from anyratio.batch.task import compute_input
 from anyratio.core.errors import OutputError, UsageError
+from anyratio.runtime import resources
 
 PIPE = "-"
 
@@ -62,8 +62,8 @@ def send_to_stdout(job: Job, items: Inputs) -> Row:
         raise UsageError(one)
     if sys.stdout.isatty():
         raise UsageError("a picture cannot go to a terminal; redirect it, or give -o DIR")
-    workers.own_process(cores.threads())
-    outcome, *others = compute_one(job, next(iter(items))).outcomes
+    workers.configure_process(resources.get_thread_count())
+    outcome, *others = compute_input(job, next(iter(items))).outcomes
     if not outcome.row["error"]:
         if others or len(outcome.files) != 1:
             raise UsageError(one)

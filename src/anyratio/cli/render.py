@@ -6,16 +6,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from anyratio import api
-from anyratio.batch.workers import own_process
-from anyratio.cli.console import say
+from anyratio.batch.workers import configure_process
+from anyratio.cli.console import print_stderr
 from anyratio.cli.options import MaxPixels, Quality
-from anyratio.core import cores
 from anyratio.core.errors import OutputError, UsageError
+from anyratio.core.options import DEFAULTS, QUALITY, parse_format
 from anyratio.core.plan import Plan
-from anyratio.core.settings import DEFAULTS, QUALITY, format_named
-from anyratio.delivery import file_reasons
-from anyratio.photo.masks import carry_mask_file
-from anyratio.photo.write import write_atomically
+from anyratio.image_io.encoding import write_output_file
+from anyratio.image_io.masks import transform_mask_file
+from anyratio.output_constraints import collect_encoding_flags
+from anyratio.runtime import resources
 
 
 def render(
@@ -29,7 +29,7 @@ def render(
     max_pixels: MaxPixels = DEFAULTS.max_pixels,
 ) -> None:
     """Carry out a saved, perhaps edited, plan."""
-    own_process(cores.threads())
+    configure_process(resources.get_thread_count())
     try:
         loaded = Plan.from_json(plan.read_bytes())
     except UsageError as error:
@@ -41,12 +41,12 @@ def render(
         result.save(out, quality)
         for note in (
             *result.review,
-            *file_reasons(result, format_named(out.suffix), 0),
+            *collect_encoding_flags(result, parse_format(out.suffix), 0),
             *result.notes,
         ):
-            say(f"note: {note}")
+            print_stderr(f"note: {note}")
     elif out.suffix.lower() == ".png":
-        write_atomically(out, carry_mask_file(photo, loaded, max_pixels))
+        write_output_file(out, transform_mask_file(photo, loaded, max_pixels))
     else:
         raise UsageError(f"{out}: a mask is written as .png, which keeps its values")
-    say(f"written to {out}")
+    print_stderr(f"written to {out}")

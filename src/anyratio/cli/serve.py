@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Option
 
-from anyratio.batch.workers import own_process
-from anyratio.cli.console import say
+from anyratio.batch.workers import configure_process
+from anyratio.cli.console import print_stderr
 from anyratio.cli.options import Cropper, TargetsFile, Weights
-from anyratio.core import cores
-from anyratio.core.errors import missing_extra
+from anyratio.core.errors import make_missing_extra_error
+from anyratio.runtime import resources
 from anyratio.server.config import KEY_VARIABLE, TOKEN_VARIABLE, ServerConfig
 
 
@@ -75,7 +75,7 @@ def serve(
         targets_file=targets_file,
         weights=weights,
         cropper=cropper,
-        workers=workers or cores.threads(),
+        workers=workers or resources.get_thread_count(),
         queue=queue,
         timeout=timeout,
         max_upload_mb=max_upload_mb,
@@ -87,6 +87,6 @@ def serve(
     try:
         from anyratio.server.listen import listen
     except ModuleNotFoundError as error:
-        raise missing_extra(f"serving needs {error.name}", "server") from error
-    own_process(cores.threads())
-    listen(config, port, lambda url: say(f"serving at {url} (API docs at {url}/docs)"))
+        raise make_missing_extra_error(f"serving needs {error.name}", "server") from error
+    configure_process(resources.get_thread_count())
+    listen(config, port, lambda url: print_stderr(f"serving at {url} (API docs at {url}/docs)"))

@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from anyratio.core import stored
+from anyratio.core import serialization
 from anyratio.core.errors import UsageError
-from anyratio.core.settings import CUSTOM_FILL, Settings
+from anyratio.core.options import CUSTOM_FILL, PlanOptions
 from anyratio.core.target import Target
 
 CORRECTIONS_VERSION = 1
@@ -30,15 +30,15 @@ def _parsed(content: bytes) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise UsageError("must hold a JSON object")
     version = document.pop("version", 1)
-    stored.checked({"version": version}, {"version": int | float})
-    stored.check_version("file", version, CORRECTIONS_VERSION)
+    serialization.validate_fields({"version": version}, {"version": int | float})
+    serialization.validate_version("file", version, CORRECTIONS_VERSION)
     return document
 
 
 @lru_cache(maxsize=4)
 def _indexed(manifest: bytes) -> tuple[dict[str, Any], dict[str, list[str]]]:
     """A manifest's entries by name, and their names by folded name."""
-    photos = stored.checked(_parsed(manifest), {"photos": dict}).get("photos", {})
+    photos = serialization.validate_fields(_parsed(manifest), {"photos": dict}).get("photos", {})
     spellings: dict[str, list[str]] = {}
     for name in photos:
         spellings.setdefault(_folded(name), []).append(name)
@@ -56,11 +56,13 @@ def _entry(manifest: bytes, photo_name: str, is_other: Callable[[str], bool]) ->
 
 def _checked(entry: Any, kinds: dict[str, Any]) -> dict[str, Any]:
     """A copy in standard spelling. A null stays, to cancel what an earlier file said."""
-    found = stored.checked(_without_nulls(entry) if isinstance(entry, dict) else entry, kinds)
+    found = serialization.validate_fields(
+        _without_nulls(entry) if isinstance(entry, dict) else entry, kinds
+    )
     if "method" in found:
-        found["method"] = Settings(found["method"].strip().lower()).method
+        found["method"] = PlanOptions(found["method"].strip().lower()).method
     if "fill" in found:
-        found["fill"] = Settings(fill=found["fill"]).fill
+        found["fill"] = PlanOptions(fill=found["fill"]).fill
         # A file beside a photo must not be able to load gigabytes into every worker.
         if found["fill"] in {"diffusion", CUSTOM_FILL}:
             raise UsageError(f"fill {found['fill']!r} can only be chosen for a whole run")
@@ -125,7 +127,7 @@ def _content(file: Path) -> bytes:
     return _remembered(file, (now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
 
 
-def unmatched_names(folder: Path) -> list[str]:
+def find_unmatched_names(folder: Path) -> list[str]:
     """The names in a folder's manifest that belong to no file in that folder."""
     try:
         names = list(_parsed((folder / MANIFEST_NAME).read_bytes()).get("photos", {}))
@@ -135,7 +137,7 @@ def unmatched_names(folder: Path) -> list[str]:
         return []  # there is none, or reading it will fail each photo with the cause
 
 
-def corrections_for(photo: Path) -> dict[str, Any]:
+def load_corrections(photo: Path) -> dict[str, Any]:
     """The photo's entry in its folder's manifest, with its sidecar laid over that."""
 
     def is_other(name: str) -> bool:

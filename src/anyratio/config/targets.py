@@ -9,9 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from anyratio.core import stored
+from anyratio.core import serialization
 from anyratio.core.errors import UsageError
-from anyratio.core.settings import PAINTERS, byte_count, check_whole, fill_colour, format_named
+from anyratio.core.options import (
+    PAINTERS,
+    parse_byte_count,
+    parse_fill_color,
+    parse_format,
+    validate_integer,
+)
 from anyratio.core.target import Target
 
 TARGETS_VERSION = 1
@@ -32,7 +38,9 @@ _KINDS: dict[str, Any] = {
 
 
 def _target(name: str, entry: Any) -> Target:
-    rules = stored.checked({"size": entry} if isinstance(entry, str) else entry, _KINDS)
+    rules = serialization.validate_fields(
+        {"size": entry} if isinstance(entry, str) else entry, _KINDS
+    )
     if "size" not in rules:
         raise UsageError('needs a size, such as "1080x1350" or "16:9"')
     shape = Target.parse(rules.pop("size"))
@@ -46,13 +54,13 @@ def _target(name: str, entry: Any) -> Target:
         raise UsageError("coverage is a share from 0.1 to 1, such as 0.85")
     if "background" in rules:
         rules["background"] = rules["background"].strip().lower()
-        if rules["background"] in PAINTERS or not fill_colour(rules["background"]):
+        if rules["background"] in PAINTERS or not parse_fill_color(rules["background"]):
             raise UsageError("background must be a colour")
     if "format" in rules:
-        rules["format"] = format_named(rules["format"])
+        rules["format"] = parse_format(rules["format"])
     if isinstance(rules.get("max_bytes"), str):
-        rules["max_bytes"] = byte_count(rules["max_bytes"])
-    check_whole("max_bytes", rules.get("max_bytes", 1), 1, 2**40)
+        rules["max_bytes"] = parse_byte_count(rules["max_bytes"])
+    validate_integer("max_bytes", rules.get("max_bytes", 1), 1, 2**40)
     rules["safe"] = safe
     return replace(shape, name=name, **rules)
 
@@ -61,8 +69,8 @@ def _read(path: Path, known: Catalogue) -> Catalogue:
     catalogue, place = dict(known), ""
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
-        stored.checked(document, {"version": int, "targets": dict, "sets": dict})
-        stored.check_version("file", document.get("version", 1), TARGETS_VERSION)
+        serialization.validate_fields(document, {"version": int, "targets": dict, "sets": dict})
+        serialization.validate_version("file", document.get("version", 1), TARGETS_VERSION)
         for table in ("targets", "sets"):
             for typed, entry in document.get(table, {}).items():
                 name, place = typed.lower(), f"{table}.{typed}: "
@@ -71,7 +79,9 @@ def _read(path: Path, known: Catalogue) -> Catalogue:
                 if table == "sets" and not (isinstance(entry, list) and entry):
                     raise UsageError("must be a list of targets")
                 members = (
-                    (_target(name, entry),) if table == "targets" else resolve(entry, catalogue)
+                    (_target(name, entry),)
+                    if table == "targets"
+                    else resolve_targets(entry, catalogue)
                 )
                 # A set that held the target of this name now holds the new one.
                 if table == "targets":
@@ -99,13 +109,13 @@ def load_targets(path: str | os.PathLike[str] | None = None) -> Catalogue:
     return _read(Path(path), _built_in()) if path else dict(_built_in())
 
 
-def with_file_rules(target: Target, format: str | None, max_bytes: int | None) -> Target:
+def apply_file_constraints(target: Target, format: str | None, max_bytes: int | None) -> Target:
     """A run's format and byte limit, where the target's own rules leave room for them."""
     if max_bytes is not None:
-        check_whole("max_bytes", max_bytes, 1, 2**40)
+        validate_integer("max_bytes", max_bytes, 1, 2**40)
     return replace(
         target,
-        format=target.format or (format_named(format) if format else None),
+        format=target.format or (parse_format(format) if format else None),
         max_bytes=min(filter(None, (target.max_bytes, max_bytes)), default=None),
     )
 
@@ -116,7 +126,7 @@ def _each_width(asked: str | Target) -> list[str | Target]:
     return [(match[1] or "") + width.strip() for width in match[2].split(",")] if match else [asked]
 
 
-def resolve(
+def resolve_targets(
     asked: list[str] | list[str | Target], catalogue: Catalogue | None = None
 ) -> tuple[Target, ...]:
     """Ratios, sizes, names and sets as one list of targets, each once."""

@@ -25,5 +25,5 @@ class ModelError(AnyratioError):
     """A model or an extra is missing, damaged, or failed to run."""
 
 
-def missing_extra(cause: str, extra: str) -> ModelError:
+def make_missing_extra_error(cause: str, extra: str) -> ModelError:
     return ModelError(f'{cause}: run pip install ".[{extra}]" in a clone')

@@ -16,11 +16,11 @@ Axis = Literal[0, 1]  # an index into a Size: 0 runs along the width, 1 along th
 AXES: tuple[Axis, Axis] = (0, 1)
 
 
-def other(axis: Axis) -> Axis:
+def get_other_axis(axis: Axis) -> Axis:
     return 0 if axis else 1
 
 
-def with_length(size: Size, axis: Axis, length: int) -> Size:
+def replace_length(size: Size, axis: Axis, length: int) -> Size:
     return (size[0], length) if axis else (length, size[1])
 
 
@@ -33,11 +33,11 @@ class Box(NamedTuple):
     y1: int
 
     @classmethod
-    def whole(cls, size: Size) -> "Box":
+    def from_size(cls, size: Size) -> "Box":
         return cls(0, 0, *size)
 
     @classmethod
-    def around(cls, boxes: "Iterable[Box]") -> "Box":
+    def from_union(cls, boxes: "Iterable[Box]") -> "Box":
         x0, y0, x1, y1 = zip(*boxes, strict=True)
         return cls(min(x0), min(y0), max(x1), max(y1))
 
@@ -50,7 +50,7 @@ class Box(NamedTuple):
         return max(0, self.x1 - self.x0) * max(0, self.y1 - self.y0)
 
     @property
-    def centre(self) -> tuple[float, float]:
+    def center(self) -> tuple[float, float]:
         return (self.x0 + self.x1) / 2, (self.y0 + self.y1) / 2
 
     @property
@@ -66,28 +66,28 @@ class Box(NamedTuple):
     def inset(self, left: int, top: int, right: int, bottom: int) -> "Box":
         return Box(self.x0 + left, self.y0 + top, self.x1 - right, self.y1 - bottom)
 
-    def padded(self, left: float, top: float, right: float, bottom: float) -> "Box":
+    def expand(self, left: float, top: float, right: float, bottom: float) -> "Box":
         """Grown on each side by a share of its own size."""
         shares = zip((left, top, right, bottom), self.size * 2, strict=True)
         return self.inset(*(-round(share * length) for share, length in shares))
 
-    def within(self, bounds: "Box") -> "Box":
+    def intersect(self, bounds: "Box") -> "Box":
         """The part inside ``bounds``; its area is zero if there is none."""
         x0, y0 = max(self.x0, bounds.x0), max(self.y0, bounds.y0)
         return Box(x0, y0, max(x0, min(self.x1, bounds.x1)), max(y0, min(self.y1, bounds.y1)))
 
-    def scaled(self, before: Size, after: Size) -> tuple[float, float, float, float]:
+    def rescale(self, before: Size, after: Size) -> tuple[float, float, float, float]:
         """The same place, exactly, in a copy of the picture at another size."""
         x0, y0, x1, y1 = (value * after[i % 2] / before[i % 2] for i, value in enumerate(self))
         return x0, y0, x1, y1
 
-    def covering(self, before: Size, after: Size) -> "Box":
+    def rescale_outward(self, before: Size, after: Size) -> "Box":
         """Every pixel that this box touches in a copy of the picture at another size."""
-        x0, y0, x1, y1 = self.scaled(before, after)
+        x0, y0, x1, y1 = self.rescale(before, after)
         return Box(int(x0), int(y0), math.ceil(x1), math.ceil(y1))
 
 
-def box_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.floating]:
+def compute_box_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.floating]:
     """Intersection over union of every box in ``first`` with every box in ``second``."""
     a, b = first[:, None], second[None]
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])

@@ -7,19 +7,19 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from anyratio.core import stored
-from anyratio.core.arrays import Map, Mask
+from anyratio.core import serialization
 from anyratio.core.errors import UsageError
-from anyratio.core.geometry import Axis, Box, Margins, Size, other, with_length
-from anyratio.core.resample import resize_map, resize_mask
-from anyratio.core.settings import DEFAULTS, check_whole, fill_colour
+from anyratio.core.geometry import Axis, Box, Margins, Size, get_other_axis, replace_length
+from anyratio.core.options import DEFAULTS, parse_fill_color, validate_integer
 from anyratio.core.target import Target
+from anyratio.imageops.arrays import FloatArray, Mask
+from anyratio.imageops.resize import resize_map, resize_mask
 
 PLAN_VERSION = 1
 FULL_SHIFT = 65535
 
 
-def along_rows(array: NDArray[Any], axis: Axis) -> NDArray[Any]:
+def orient_along_axis(array: NDArray[Any], axis: Axis) -> NDArray[Any]:
     """A view in which ``axis`` runs along each row. Applying it twice undoes it."""
     return array.swapaxes(0, 1) if axis else array
 
@@ -40,15 +40,17 @@ class Shrink:
         if self.axis not in (0, 1) or self.shifts.ndim != 2 or not self.shifts.size:
             raise UsageError("plan: a shrink needs an axis of 0 or 1 and a map of shifts")
 
-    def offsets(self, removed: int, size: Size, lines: range) -> Map:
+    def offsets(self, removed: int, size: Size, lines: range) -> FloatArray:
         """How far along each pixel of some lines looks for its source, in pixels.
 
         ``size`` is the shrunken picture's. One row comes back if all lines are alike.
         """
         rows, columns = self.shifts.shape
-        top, bottom = (line * rows / size[other(self.axis)] for line in (lines.start, lines.stop))
+        top, bottom = (
+            line * rows / size[get_other_axis(self.axis)] for line in (lines.start, lines.stop)
+        )
         # Only the rows that the interpolation reaches are worth converting.
-        reach = 1 + rows // size[other(self.axis)]
+        reach = 1 + rows // size[get_other_axis(self.axis)]
         first = max(0, int(top) - reach)
         shifts = self.shifts[first : int(bottom) + reach + 1]
         pixels = (shifts * (removed / FULL_SHIFT)).astype(np.float32)
@@ -77,14 +79,14 @@ class Plan:
     ratio: float | None = None  # if a ratio was asked for; None if `size` was
 
     def __post_init__(self) -> None:
-        if not self.box.area or self.box.within(Box.whole(self.source_size)) != self.box:
+        if not self.box.area or self.box.intersect(Box.from_size(self.source_size)) != self.box:
             raise UsageError(f"plan: box {list(self.box)} is not inside the photo")
         if self.shrink and not 0 < self.shrink.length <= self.box.size[self.shrink.axis]:
             raise UsageError("plan: the shrunken length must be within the box's")
         if min(self.margins) < 0 or min(self.size) < 1:
             raise UsageError("plan: margins cannot be negative, nor the size zero")
-        fill_colour(self.fill)
-        check_whole("seed", self.seed, 0, 2**32 - 1)
+        parse_fill_color(self.fill)
+        validate_integer("seed", self.seed, 0, 2**32 - 1)
 
     def __eq__(self, value: object) -> bool:
         return isinstance(value, Plan) and self.to_json() == value.to_json()
@@ -103,7 +105,7 @@ class Plan:
     def shrunken_size(self) -> Size:
         if self.shrink is None:
             return self.box.size
-        return with_length(self.box.size, self.shrink.axis, self.shrink.length)
+        return replace_length(self.box.size, self.shrink.axis, self.shrink.length)
 
     @property
     def canvas_size(self) -> Size:
@@ -130,7 +132,9 @@ class Plan:
         if self.shrink is None:
             return size
         axis = self.shrink.axis
-        return with_length(size, axis, round(size[axis] * self.box.size[axis] / self.shrink.length))
+        return replace_length(
+            size, axis, round(size[axis] * self.box.size[axis] / self.shrink.length)
+        )
 
     @property
     def object_position(self) -> str | None:
@@ -151,11 +155,11 @@ class Plan:
         return painted
 
     @property
-    def invented_share(self) -> float:
+    def invented_fraction(self) -> float:
         real = self.inner.area
         if self.repaint is not None:
             real -= int(np.count_nonzero(resize_mask(self.repaint, self.inner.size)))
-        return 1 - real / Box.whole(self.size).area
+        return 1 - real / Box.from_size(self.size).area
 
     def apply(self, array: ArrayLike) -> NDArray[Any]:
         """Take a source-sized array through the same geometry: nearest neighbour, margins zero."""
@@ -164,16 +168,16 @@ class Plan:
             raise UsageError(
                 f"the array's shape is {values.shape}, but the photo's is {self.source_size[::-1]}"
             )
-        return self.carry(values)
+        return self.transform_array(values)
 
-    def carry(self, values: NDArray[Any]) -> NDArray[Any]:
+    def transform_array(self, values: NDArray[Any]) -> NDArray[Any]:
         """As ``apply``, for an array that covers the source at any resolution."""
         window, inner = self.window_size, self.inner
 
         def nearest(axis: Axis) -> NDArray[np.intp]:
-            centres = (np.arange(window[axis]) + 0.5) * self.box.size[axis] / window[axis]
+            centers = (np.arange(window[axis]) + 0.5) * self.box.size[axis] / window[axis]
             scale = values.shape[1 - axis] / self.source_size[axis]
-            return ((self.box[axis] + centres) * scale).astype(np.intp)
+            return ((self.box[axis] + centers) * scale).astype(np.intp)
 
         # Columns first: for a small map, the second step then copies whole rows.
         picked = values.take(nearest(0), 1).take(nearest(1), 0)
@@ -182,7 +186,10 @@ class Plan:
             result[inner.slices] = picked
             return result
         axis = self.shrink.axis
-        source, shrunken = along_rows(picked, axis), along_rows(result[inner.slices], axis)
+        source, shrunken = (
+            orient_along_axis(picked, axis),
+            orient_along_axis(result[inner.slices], axis),
+        )
         removed, length = window[axis] - inner.size[axis], inner.size[axis]
         for lines in self.bands():
             offsets = self.shrink.offsets(removed, inner.size, lines)
@@ -196,10 +203,10 @@ class Plan:
 
     def bands(self) -> list[range]:
         """The output lines along the shrink's axis, in groups small enough to stay in cache."""
-        count = self.inner.size[other(self.shrink.axis if self.shrink else 0)]
+        count = self.inner.size[get_other_axis(self.shrink.axis if self.shrink else 0)]
         return [range(start, min(start + 128, count)) for start in range(0, count, 128)]
 
-    def rescaled(self, source_size: Size) -> "Plan":
+    def rescale(self, source_size: Size) -> "Plan":
         """This plan for a larger or smaller copy of its photo. An exact size stays as it is."""
         if source_size == self.source_size:
             return self
@@ -222,7 +229,7 @@ class Plan:
     def _trimmed_to(self, ratio: float) -> "Plan":
         """At source scale, less the few pixels by which rescaling has magnified the rounding."""
         shape, canvas = Target("", ratio), self.canvas_size
-        axis, size = shape.long_axis(canvas), shape.largest_within(canvas)
+        axis, size = shape.find_excess_axis(canvas), shape.compute_largest_size(canvas)
         excess, margins = canvas[axis] - size[axis], list(self.margins)
         for side in (axis + 2, axis):
             taken = min(excess, margins[side])
@@ -237,28 +244,36 @@ class Plan:
         return replace(self, box=box, shrink=shrink, margins=Margins(*margins), size=size)
 
     def to_json(self) -> str:
-        shrink = self.shrink and {**vars(self.shrink), "shifts": stored.pack(self.shrink.shifts)}
-        masks = {"repaint": stored.pack(self.repaint), "barred": stored.pack(self.barred)}
-        return stored.dumps({"version": PLAN_VERSION, **vars(self), "shrink": shrink, **masks})
+        shrink = self.shrink and {
+            **vars(self.shrink),
+            "shifts": serialization.pack_array(self.shrink.shifts),
+        }
+        masks = {
+            "repaint": serialization.pack_array(self.repaint),
+            "barred": serialization.pack_array(self.barred),
+        }
+        return serialization.dumps(
+            {"version": PLAN_VERSION, **vars(self), "shrink": shrink, **masks}
+        )
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Plan":
-        with stored.reading("plan", text, PLAN_VERSION) as data:
+        with serialization.open_document("plan", text, PLAN_VERSION) as data:
             shrink = data["shrink"] and Shrink(
                 data["shrink"]["axis"],
-                stored.whole_numbers([data["shrink"]["length"]])[0],
-                stored.unpack(data["shrink"]["shifts"], np.uint16),
+                serialization.parse_integers([data["shrink"]["length"]])[0],
+                serialization.unpack_array(data["shrink"]["shifts"], np.uint16),
             )
-            source_width, source_height = stored.whole_numbers(data["source_size"])
-            width, height = stored.whole_numbers(data["size"] or [1, 1])
+            source_width, source_height = serialization.parse_integers(data["source_size"])
+            width, height = serialization.parse_integers(data["size"] or [1, 1])
             plan = cls(
                 source_size=(source_width, source_height),
-                box=Box(*stored.whole_numbers(data["box"])),
+                box=Box(*serialization.parse_integers(data["box"])),
                 size=(width, height),
                 shrink=shrink,
-                margins=Margins(*stored.whole_numbers(data["margins"])),
-                repaint=data["repaint"] and stored.unpack(data["repaint"], np.bool_),
-                barred=data["barred"] and stored.unpack(data["barred"], np.bool_),
+                margins=Margins(*serialization.parse_integers(data["margins"])),
+                repaint=data["repaint"] and serialization.unpack_array(data["repaint"], np.bool_),
+                barred=data["barred"] and serialization.unpack_array(data["barred"], np.bool_),
                 fill=data["fill"],
                 seed=data["seed"],
             )
@@ -286,6 +301,6 @@ def _same_shape(rounded: Size, size: tuple[float, float]) -> bool:
 
 def _nearest_box(box: Box, before: Size, after: Size) -> Box:
     """The nearest whole-pixel box, never empty, in a copy of the picture at another size."""
-    x0, y0, x1, y1 = map(round, box.scaled(before, after))
+    x0, y0, x1, y1 = map(round, box.rescale(before, after))
     x0, y0 = min(x0, after[0] - 1), min(y0, after[1] - 1)
     return Box(x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))

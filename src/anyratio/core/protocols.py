@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from PIL import Image
 
-from anyratio.core.arrays import Map, Mask, Pixels
+from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 
 
 class Source(Protocol):
@@ -27,9 +27,9 @@ class Source(Protocol):
 
 
 class Findings(NamedTuple):
-    subject: Map  # 0..1, the size of the picture that was given
-    text: Map  # likewise
-    faces: Map  # rows of x0, y0, x1, y1 as shares of the picture, then a score
+    subject: FloatArray  # 0..1, the size of the picture that was given
+    text: FloatArray  # likewise
+    faces: FloatArray  # rows of x0, y0, x1, y1 as shares of the picture, then a score
 
 
 class SubjectFinder(Protocol):
@@ -58,12 +58,12 @@ class Composition(Protocol):
     """A cropper's view of one picture. Boxes are x0, y0, x1, y1 as shares of the picture."""
 
     @property
-    def box(self) -> Map:
+    def box(self) -> FloatArray:
         """The best crop of any shape."""
 
-    def scores(self, boxes: Map) -> Map:
+    def scores(self, boxes: FloatArray) -> FloatArray:
         """One score for each row, higher for a better crop; a difference of 1 is a clear lead."""
 
 
 class CropProposer(Protocol):
-    def __call__(self, rgb: Pixels, subject: Map) -> Composition: ...
+    def __call__(self, rgb: Pixels, subject: FloatArray) -> Composition: ...

@@ -9,14 +9,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from anyratio.core.arrays import Map, Mask, Pixels
 from anyratio.core.geometry import Box, Size
+from anyratio.core.options import Method
 from anyratio.core.protocols import Composition, CropProposer, Source
-from anyratio.core.settings import Method
 from anyratio.core.target import Target
+from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 
 PROXY_AREA = 160_000  # pixels
-MAIN_FACE = 0.2  # the weight from which a face is not a passer-by
+MIN_MAIN_FACE_WEIGHT = 0.2  # the weight from which a face is not a passer-by
 
 Point = tuple[float, float]
 Derived = TypeVar("Derived")
@@ -25,12 +25,12 @@ Derived = TypeVar("Derived")
 class Backdrop(NamedTuple):
     """A studio's background."""
 
-    colour: tuple[int, int, int, int] | None  # sRGB and alpha; None if it is not one colour
+    color: tuple[int, int, int, int] | None  # sRGB and alpha; None if it is not one colour
     foreground: Mask  # all that differs from it, shadows included
     trimmed: bool = False  # the frame was cut to the subject's outline, so nothing runs off
 
 
-class Choice(NamedTuple):
+class TargetOverride(NamedTuple):
     """The user's correction for one target."""
 
     box: Box | None = None
@@ -44,8 +44,8 @@ class Scene:
 
     photo: Source = field(repr=False)
     proxy: Pixels = field(repr=False)  # sRGB
-    subject: Map = field(repr=False)
-    text: Map = field(repr=False)
+    subject: FloatArray = field(repr=False)
+    text: FloatArray = field(repr=False)
     cropper: CropProposer = field(repr=False)
     faces: list[Box] = field(default_factory=list)
     face_scores: list[float] = field(default_factory=list, repr=False)
@@ -57,7 +57,7 @@ class Scene:
     keep: list[Box] = field(default_factory=list)
     chosen_focus: Point | None = None
     chosen_method: Method = "auto"
-    choices: dict[str, Choice] = field(default_factory=dict)  # by target name
+    choices: dict[str, TargetOverride] = field(default_factory=dict)  # by target name
     _composing: Lock = field(default_factory=Lock, init=False, repr=False)
 
     @property
@@ -68,21 +68,25 @@ class Scene:
     def proxy_size(self) -> Size:
         return self.proxy.shape[1], self.proxy.shape[0]
 
-    def choice_for(self, target: Target) -> Choice:
+    def get_target_override(self, target: Target) -> TargetOverride:
         """What holds for a ratio holds for it at every width."""
         ratio = target.name.partition("@")[0]
-        return self.choices.get(target.name) or self.choices.get(ratio, Choice())
+        return self.choices.get(target.name) or self.choices.get(ratio, TargetOverride())
 
-    def cells(self, box: Box) -> tuple[slice, slice]:
+    def get_proxy_slices(self, box: Box) -> tuple[slice, slice]:
         """The part of the proxy, or of a map, that a box touches."""
-        return box.within(Box.whole(self.size)).covering(self.size, self.proxy_size).slices
+        return (
+            box.intersect(Box.from_size(self.size))
+            .rescale_outward(self.size, self.proxy_size)
+            .slices
+        )
 
-    def bounds(self, mask: Mask) -> Box | None:
+    def compute_mask_bounds(self, mask: Mask) -> Box | None:
         """The box around a proxy-sized mask, or None if it is empty."""
         xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
         if not len(xs):
             return None
-        return Box(xs[0], ys[0], xs[-1] + 1, ys[-1] + 1).covering(self.proxy_size, self.size)
+        return Box(xs[0], ys[0], xs[-1] + 1, ys[-1] + 1).rescale_outward(self.proxy_size, self.size)
 
     @property
     def composition(self) -> Composition:
@@ -102,8 +106,8 @@ class Scene:
         weights = []
         for face, score in zip(self.faces, self.face_scores, strict=True):
             sure = np.clip((score - 0.34) / 0.18, 0.05, 1)
-            on_subject = 1.5 * self.subject[self.cells(face)].mean()
-            prominent = face.area / Box.whole(self.size).area / 0.025
+            on_subject = 1.5 * self.subject[self.get_proxy_slices(face)].mean()
+            prominent = face.area / Box.from_size(self.size).area / 0.025
             role = np.clip(max(on_subject, prominent), 0.03, 1)
             weights.append(float(sure * role * (face.area / largest) ** 0.5))
         return weights
@@ -111,7 +115,7 @@ class Scene:
     @property
     def main_faces(self) -> list[Box]:
         pairs = zip(self.faces, self.face_weights, strict=True)
-        return [face for face, weight in pairs if weight > MAIN_FACE]
+        return [face for face, weight in pairs if weight > MIN_MAIN_FACE_WEIGHT]
 
     @cached_property
     def focus(self) -> Point:
@@ -119,12 +123,12 @@ class Scene:
         if self.chosen_focus is not None:
             return self.chosen_focus
         if self.keep:
-            x, y = np.average([b.centre for b in self.keep], 0, [b.area for b in self.keep])
+            x, y = np.average([b.center for b in self.keep], 0, [b.area for b in self.keep])
         elif self.main_faces:
             # The mean of two faces may be the gap between them, so take the face nearest to it.
-            centres, weights = np.array([f.centre for f in self.faces]), np.array(self.face_weights)
-            distance = np.hypot(*(centres - np.average(centres, 0, weights)).T)
-            x, y = centres[np.argmin((distance + 0.1 * max(self.size)) / weights)]
+            centers, weights = np.array([f.center for f in self.faces]), np.array(self.face_weights)
+            distance = np.hypot(*(centers - np.average(centers, 0, weights)).T)
+            x, y = centers[np.argmin((distance + 0.1 * max(self.size)) / weights)]
         else:
             # The small constant pulls a photo with no subject to its centre.
             mass = np.maximum(self.subject, self.text) ** 2 + 1e-4
@@ -135,7 +139,7 @@ class Scene:
         return round(float(x), 1), round(float(y), 1)
 
 
-def once_per_scene(derive: Callable[[Scene], Derived]) -> Callable[[Scene], Derived]:
+def cache_per_scene(derive: Callable[[Scene], Derived]) -> Callable[[Scene], Derived]:
     """Share a derived value between a scene's targets. Callers must not change it."""
     known: WeakKeyDictionary[Scene, Derived] = WeakKeyDictionary()
 
@@ -148,6 +152,6 @@ def once_per_scene(derive: Callable[[Scene], Derived]) -> Callable[[Scene], Deri
     return shared
 
 
-@once_per_scene
+@cache_per_scene
 def _composition(scene: Scene) -> Composition:
     return scene.cropper(scene.proxy, scene.subject)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from anyratio.core.errors import UsageError
-from anyratio.core.geometry import Axis, Size, other, with_length
+from anyratio.core.geometry import Axis, Size, get_other_axis, replace_length
 from anyratio.core.limits import MAX_SIDE
 
 _NUMBER = r"([0-9]{1,9}(?:[.,][0-9]{1,20})?)"
@@ -100,7 +100,7 @@ class Target:
     def keeps_shape(self) -> bool:
         return bool(self.width or self.within)
 
-    def output_size(self, canvas: Size) -> Size | None:
+    def compute_output_size(self, canvas: Size) -> Size | None:
         """The size asked for, given the result's at the source's scale. None if it is that."""
         if self.width:
             scale = self.width / canvas[0]
@@ -110,17 +110,17 @@ class Target:
             return self.size
         return max(1, round(canvas[0] * scale)), max(1, round(canvas[1] * scale))
 
-    def long_axis(self, size: Size) -> Axis:
+    def find_excess_axis(self, size: Size) -> Axis:
         """The axis along which ``size`` is too long for this shape."""
         return 0 if self.ratio is None or size[0] >= size[1] * self.ratio else 1
 
-    def matched(self, size: Size, axis: Axis) -> Size:
+    def match_ratio(self, size: Size, axis: Axis) -> Size:
         """``size`` with its length along ``axis`` changed to give this shape."""
         if self.ratio is None:
             return size
-        across = size[other(axis)]
+        across = size[get_other_axis(axis)]
         length = across / self.ratio if axis else across * self.ratio
-        return with_length(size, axis, max(1, round(length)))
+        return replace_length(size, axis, max(1, round(length)))
 
-    def largest_within(self, size: Size) -> Size:
-        return self.matched(size, self.long_axis(size))
+    def compute_largest_size(self, size: Size) -> Size:
+        return self.match_ratio(size, self.find_excess_axis(size))

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from anyratio.core.resample import resize
-from anyratio.photo.colour import flatten
+from anyratio.image_io.color_management import flatten_alpha
+from anyratio.imageops.resize import resize_image
 
 Captioned = tuple[Image.Image, str]
 
@@ -18,8 +18,9 @@ def contact_sheet(groups: Iterable[Sequence[Captioned]], height: int, width: int
     x = y = right = 0
     for group in groups:
         tiles = [
-            resize(
-                flatten(picture), (max(1, round(picture.width * height / picture.height)), height)
+            resize_image(
+                flatten_alpha(picture),
+                (max(1, round(picture.width * height / picture.height)), height),
             )
             for picture, _ in group
         ]

@@ -14,8 +14,8 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from anyratio.perceive.models import CHECKSUMS, MODEL_VERSION, open_session
-from anyratio.photo.write import write_atomically
+from anyratio.image_io.encoding import write_output_file
+from anyratio.perception.models import CHECKSUMS, MODEL_VERSION, open_session
 
 
 def trace(
@@ -68,6 +68,6 @@ def write_model(out: Path, kind: str, graphs: dict[str, bytes], facts: dict[str,
     """Write each graph under its name, then the ``model.json`` that describes them."""
     description = {"version": MODEL_VERSION, "kind": kind} | facts
     for name, weights in graphs.items():
-        write_atomically(out / name, weights)
+        write_output_file(out / name, weights)
         description[CHECKSUMS[name]] = hashlib.sha256(weights).hexdigest()
-    write_atomically(out / "model.json", (json.dumps(description, indent=2) + "\n").encode())
+    write_output_file(out / "model.json", (json.dumps(description, indent=2) + "\n").encode())

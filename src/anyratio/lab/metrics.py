@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from anyratio.core.geometry import box_iou
+from anyratio.core.geometry import compute_box_iou
 
 
 class MapScore:
@@ -40,7 +40,7 @@ class FaceScore:
         self._matched = self._found = self._true = 0
 
     def add(self, found: NDArray[np.floating], truth: NDArray[np.floating]) -> None:
-        matches = box_iou(found, truth) > 0.5
+        matches = compute_box_iou(found, truth) > 0.5
         self._matched += int(min(matches.any(0).sum(), matches.any(1).sum()))
         self._found += len(found)
         self._true += len(truth)
@@ -56,7 +56,7 @@ class FaceScore:
 
 def iou_and_displacement(box: NDArray[np.floating], labels: NDArray[np.floating]) -> list[float]:
     """Against the label that the box overlaps most; of equals, the nearer. Boxes are shares."""
-    overlaps, displacements = box_iou(box[None], labels)[0], np.abs(labels - box).mean(1)
+    overlaps, displacements = compute_box_iou(box[None], labels)[0], np.abs(labels - box).mean(1)
     best = np.lexsort((displacements, -overlaps.round(6)))[0]
     return [float(overlaps[best]), float(displacements[best])]
 

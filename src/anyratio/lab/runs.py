@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from anyratio.core import stored
+from anyratio.core import serialization
 from anyratio.core.errors import UsageError
-from anyratio.photo.write import write_atomically
+from anyratio.image_io.encoding import write_output_file
 
 CHECKPOINT_VERSION = 1
 _NAME = "checkpoint.pt"
@@ -21,7 +21,7 @@ def read_checkpoint(run: Path, kind: str = "subject finder") -> dict[str, Any]:
         raise UsageError(f"{run}: no checkpoint here")
     try:
         checkpoint: dict[str, Any] = torch.load(path, map_location="cpu")
-        stored.check_version("checkpoint", checkpoint["version"], CHECKPOINT_VERSION)
+        serialization.validate_version("checkpoint", checkpoint["version"], CHECKPOINT_VERSION)
     except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError) as error:
         raise UsageError(f"{path}: damaged, or not a checkpoint of anyratio's") from error
     if (found := checkpoint.get("kind", "subject finder")) != kind:
@@ -43,4 +43,4 @@ def resumed(run: Path, kind: str, recipe: dict[str, Any]) -> dict[str, Any] | No
 def write_checkpoint(run: Path, kind: str, recipe: dict[str, Any], state: dict[str, Any]) -> None:
     buffer = io.BytesIO()
     torch.save(state | {"version": CHECKPOINT_VERSION, "kind": kind, "recipe": recipe}, buffer)
-    write_atomically(run / _NAME, buffer.getvalue())
+    write_output_file(run / _NAME, buffer.getvalue())

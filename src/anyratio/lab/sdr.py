@@ -11,20 +11,20 @@ from pathlib import Path
 import numpy as np
 
 from anyratio import api
-from anyratio.core.arrays import Mask
 from anyratio.core.errors import UsageError
 from anyratio.core.geometry import Axis, Box
+from anyratio.core.options import PlanOptions
 from anyratio.core.plan import FULL_SHIFT, Plan, Shrink
-from anyratio.core.resample import resize_mask
 from anyratio.core.scene import Scene
-from anyratio.core.settings import Settings
 from anyratio.core.target import Target
+from anyratio.image_io.source import Photo
+from anyratio.imageops.arrays import Mask
+from anyratio.imageops.resize import resize_mask
 from anyratio.lab.subject.corpus import photos_under
-from anyratio.photo.read import Photo
-from anyratio.plan import regions
-from anyratio.plan.choose import decide
-from anyratio.plan.retarget import plan_retarget
-from anyratio.plan.seams import Energy, plan_carve, salient_pixels
+from anyratio.planning import regions
+from anyratio.planning.planner import make_decision
+from anyratio.planning.strategies.retarget import plan_retarget
+from anyratio.planning.strategies.seam_carving import Energy, compute_salient_mask, plan_carve
 
 Planner = Callable[[Scene, Target], Plan]
 
@@ -39,49 +39,51 @@ _MEASURES = {
 }
 
 
-def centre_crop(scene: Scene, target: Target) -> Plan:
-    axis, size = target.long_axis(scene.size), target.largest_within(scene.size)
+def plan_center_crop(scene: Scene, target: Target) -> Plan:
+    axis, size = target.find_excess_axis(scene.size), target.compute_largest_size(scene.size)
     start = (scene.size[axis] - size[axis]) // 2
-    return Plan(scene.size, Box.whole(scene.size).with_span(axis, start, start + size[axis]), size)
+    return Plan(
+        scene.size, Box.from_size(scene.size).with_span(axis, start, start + size[axis]), size
+    )
 
 
 def _scale(scene: Scene, target: Target) -> Plan:
-    axis, size = target.long_axis(scene.size), target.largest_within(scene.size)
+    axis, size = target.find_excess_axis(scene.size), target.compute_largest_size(scene.size)
     even = (np.arange(size[axis]) + 0.5) / size[axis] * FULL_SHIFT
     return Plan(
         scene.size,
-        Box.whole(scene.size),
+        Box.from_size(scene.size),
         size,
         Shrink(axis, size[axis], even[None].astype(np.uint16)),
     )
 
 
 def planners(fill: str, tolerances: Sequence[float], *, ablations: bool) -> dict[str, Planner]:
-    paper = Settings("retarget", fill, preset="paper")
+    paper = PlanOptions("retarget", fill, preset="paper")
 
-    def using(settings: Settings) -> Planner:
-        return lambda scene, target: decide(scene, target, settings).plan
+    def using(settings: PlanOptions) -> Planner:
+        return lambda scene, target: make_decision(scene, target, settings).plan
 
     def repainting(region: Callable[[Scene], Mask]) -> Planner:
         def planner(scene: Scene, target: Target) -> Plan:
             plan = using(paper)(scene, target)
-            repaint = plan.carry(region(scene))[plan.inner.slices]
-            return replace(plan, repaint=repaint, barred=regions.barred(scene))
+            repaint = plan.transform_array(region(scene))[plan.inner.slices]
+            return replace(plan, repaint=repaint, barred=regions.compute_exclusion_mask(scene))
 
         return planner
 
     blind, flat = Energy(saliency=False, guards=False), Energy(spatial_prior=False, guards=False)
     found: dict[str, Planner] = {
         "scale": _scale,
-        "centre crop": centre_crop,
+        "centre crop": plan_center_crop,
         "plain seam carving": lambda scene, target: plan_carve(scene, target, blind),
-        **{name: using(Settings(name, fill)) for name in ("crop", "carve", "extend")},
+        **{name: using(PlanOptions(name, fill)) for name in ("crop", "carve", "extend")},
         "retarget, paper preset": using(paper),
-        "retarget": using(Settings("retarget", fill)),
+        "retarget": using(PlanOptions("retarget", fill)),
     }
     for tolerance in tolerances:
         found[f"retarget, tolerance {tolerance:g}"] = using(
-            Settings("retarget", fill, tolerance=tolerance)
+            PlanOptions("retarget", fill, tolerance=tolerance)
         )
     if ablations:
         found |= {
@@ -90,7 +92,9 @@ def planners(fill: str, tolerances: Sequence[float], *, ablations: bool) -> dict
             "paper, no spatial prior": lambda scene, target: plan_retarget(
                 scene, target, paper, flat
             ),
-            "paper, background repainted": repainting(lambda scene: ~salient_pixels(scene.subject)),
+            "paper, background repainted": repainting(
+                lambda scene: ~compute_salient_mask(scene.subject)
+            ),
             "paper, all repainted": repainting(lambda scene: np.ones(scene.subject.shape, bool)),
         }
     return found
@@ -116,14 +120,14 @@ class Study:
         for path in paths:
             found = api.analyse(path)
             scene = api.analyse(found, subject=self.saliency and self._partner(self.saliency, path))
-            judge = salient_pixels(scene.subject)
+            judge = compute_salient_mask(scene.subject)
             if self.truth:
                 judge = (
                     np.asarray(Photo(self._partner(self.truth, path)).decode().convert("L")) > 127
                 )
             salient = resize_mask(judge, scene.size)
             for target in targets:
-                axis = target.long_axis(scene.size)
+                axis = target.find_excess_axis(scene.size)
                 before = _detected_length(found, axis)
                 for name, planner in methods.items():
                     plan = planner(scene, target)
@@ -156,8 +160,8 @@ class Study:
 
 
 def _plan_measures(plan: Plan, salient: Mask, axis: Axis) -> dict[str, float]:
-    margins = 1 - plan.inner.area / Box.whole(plan.size).area
-    measures = {"margins": margins, "scars": max(0, plan.invented_share - margins)}
+    margins = 1 - plan.inner.area / Box.from_size(plan.size).area
+    measures = {"margins": margins, "scars": max(0, plan.invented_fraction - margins)}
     if salient.any():
         measures["carried"] = 1 - _length(plan.apply(salient), axis) / _length(salient, axis)
     return measures
@@ -168,7 +172,11 @@ def _length(mask: Mask, axis: Axis) -> int:
 
 
 def _detected_length(scene: Scene, axis: Axis) -> float:
-    return _length(salient_pixels(scene.subject), axis) * scene.size[axis] / scene.proxy_size[axis]
+    return (
+        _length(compute_salient_mask(scene.subject), axis)
+        * scene.size[axis]
+        / scene.proxy_size[axis]
+    )
 
 
 def _faces_harmed(scene: Scene, plan: Plan) -> list[float]:

@@ -10,16 +10,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from PIL import Image, ImageFilter
 
-from anyratio.core.arrays import Map, Mask, Pixels
 from anyratio.core.errors import ModelError, UsageError
+from anyratio.core.options import DIFFUSION_PREFIX
 from anyratio.core.protocols import PaintJob
-from anyratio.core.resample import resize, resize_map
-from anyratio.core.settings import DIFFUSION_PREFIX
+from anyratio.imageops.arrays import FloatArray, Mask, Pixels
+from anyratio.imageops.resize import resize_image, resize_map
 from anyratio.render.pretrained import (
-    as_model_error,
-    check_source,
-    device_and_precision,
-    finite_picture,
+    convert_finite_image,
+    select_device_and_dtype,
+    translate_model_errors,
+    validate_model_source,
 )
 
 LONG_SIDE = 512  # what Stable Diffusion 1.5 was trained at
@@ -91,7 +91,7 @@ class DiffusionPainter:
         _composite(job, painted, _spread(alpha, _beside(hole)))
         return job.canvas
 
-    def _generate(self, start: Map, hole: Mask, reference: Pixels, seed: int) -> Map:
+    def _generate(self, start: FloatArray, hole: Mask, reference: Pixels, seed: int) -> FloatArray:
         """Run the networks on an RGB picture in 0..1."""
         with _ONE_AT_A_TIME:
             pipeline = _load_pipeline(
@@ -102,7 +102,7 @@ class DiffusionPainter:
                 self.device,
                 self.dtype,
             )
-            with as_model_error("diffusion painting failed"):
+            with translate_model_errors("diffusion painting failed"):
                 import torch
 
                 output = pipeline(
@@ -122,7 +122,7 @@ class DiffusionPainter:
                     generator=torch.Generator("cpu").manual_seed(seed),
                     output_type="np",
                 )
-        painted = finite_picture(output)
+        painted = convert_finite_image(output)
         if any(output.nsfw_content_detected or ()):
             raise ModelError(
                 "the diffusion model's safety checker blanked the picture; "
@@ -141,30 +141,30 @@ def _load_pipeline(
     model: str, controlnet: str, adapter: str, adapter_weights: str, device: str, dtype: str
 ) -> Any:
     for source in (model, controlnet, adapter):
-        check_source(source)
+        validate_model_source(source)
 
-    with as_model_error("cannot import the diffusion libraries"):
+    with translate_model_errors("cannot import the diffusion libraries"):
         from diffusers import ControlNetModel, StableDiffusionControlNetInpaintPipeline
 
-        device, precision = device_and_precision(device, dtype)
+        device, precision = select_device_and_dtype(device, dtype)
 
-    with as_model_error(f"cannot load the ControlNet {controlnet}"):
+    with translate_model_errors(f"cannot load the ControlNet {controlnet}"):
         control = ControlNetModel.from_pretrained(controlnet, dtype=precision)
-    with as_model_error(f"cannot load the diffusion model {model}"):
+    with translate_model_errors(f"cannot load the diffusion model {model}"):
         pipeline = StableDiffusionControlNetInpaintPipeline.from_pretrained(
             model, controlnet=control, dtype=precision
         )
-    with as_model_error(f"cannot load the IP-Adapter {adapter_weights} from {adapter}"):
+    with translate_model_errors(f"cannot load the IP-Adapter {adapter_weights} from {adapter}"):
         weights = PurePosixPath(adapter_weights)
         subfolder = "/".join(weights.parts[:-1])
         pipeline.load_ip_adapter(adapter, subfolder=subfolder, weight_name=weights.name)
     pipeline.set_ip_adapter_scale(REFERENCE_SCALE)
     pipeline.set_progress_bar_config(disable=True)
-    with as_model_error(f"cannot move the diffusion model to the device {device!r}"):
+    with translate_model_errors(f"cannot move the diffusion model to the device {device!r}"):
         return pipeline.to(device)
 
 
-def _working_copy(job: PaintJob) -> tuple[Map, Map]:
+def _working_copy(job: PaintJob) -> tuple[FloatArray, FloatArray]:
     """At the working size: the real pixels as RGBA in 0..1, and each one's hole share."""
     scale = LONG_SIDE / max(job.hole.shape)
     height, width = (max(SHORTEST_SIDE, round(n * scale / CELL) * CELL) for n in job.hole.shape)
@@ -191,7 +191,7 @@ def _beside(hole: Mask) -> Mask:
     return np.asarray(grown, np.bool_) & ~hole
 
 
-def _spread(values: Map, known: Mask) -> Map:
+def _spread(values: FloatArray, known: Mask) -> FloatArray:
     """Continue (H, W, C) values smoothly from where they are known; zeros if that is nowhere.
 
     Push-pull interpolation: each gap takes its values from a half-size copy, filled likewise.
@@ -210,17 +210,17 @@ def _spread(values: Map, known: Mask) -> Map:
     return np.where(known[..., None], values, _resize(coarse, (width, height)))
 
 
-def _resize(values: Map, size: tuple[int, int]) -> Map:
+def _resize(values: FloatArray, size: tuple[int, int]) -> FloatArray:
     return np.dstack([resize_map(channel, size) for channel in np.moveaxis(values, -1, 0)])
 
 
-def _composite(job: PaintJob, rgb: Map, alpha: Map) -> None:
+def _composite(job: PaintJob, rgb: FloatArray, alpha: FloatArray) -> None:
     """Scale the painting up and write it into the canvas's hole."""
     height, width = job.hole.shape
 
-    def enlarged(values: Map) -> Pixels:
+    def enlarged(values: FloatArray) -> Pixels:
         small = Image.fromarray(np.rint(values.clip(0, 1) * 255).astype(np.uint8))
-        return np.asarray(resize(small, (width, height)))
+        return np.asarray(resize_image(small, (width, height)))
 
     np.copyto(job.canvas[..., :3], enlarged(rgb), where=job.hole[..., None])
     if job.canvas.shape[2] == 4:

@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
-from anyratio.core.arrays import Pixels
 from anyratio.core.errors import UsageError
 from anyratio.core.protocols import Painter, PaintJob
-from anyratio.core.resample import resize
+from anyratio.imageops.arrays import Pixels
+from anyratio.imageops.resize import resize_image
 
 _BACKDROP_SIDE = 96
 _BACKDROP_BLUR = 6  # of those pixels: enough that no face can be made out
@@ -23,26 +23,26 @@ def paint_blur(job: PaintJob) -> Pixels:
     if small.mode == "RGBA":
         small = small.convert("RGBa")
     blurred = small.filter(ImageFilter.GaussianBlur(_BACKDROP_BLUR)).convert(photo.mode)
-    return np.asarray(resize(blurred, (width, height)))
+    return np.asarray(resize_image(blurred, (width, height)))
 
 
-def colour_painter(colour: tuple[int, ...]) -> Painter:
+def make_color_painter(color: tuple[int, ...]) -> Painter:
     def paint(job: PaintJob) -> Pixels:
         _, width, channels = job.canvas.shape
-        job.canvas[:] = np.tile(np.array(colour[:channels], np.uint8), (width, 1))
+        job.canvas[:] = np.tile(np.array(color[:channels], np.uint8), (width, 1))
         return job.canvas
 
     return paint
 
 
-def named_painter(fill: str) -> Painter:
+def load_painter(fill: str) -> Painter:
     """Heavy painters are imported only here, when they are first wanted."""
     if fill == "blur":
         return paint_blur
     if fill == "patch":
-        from anyratio.render import patch
+        from anyratio.render import patchmatch
 
-        return patch.paint
+        return patchmatch.paint
     if fill == "diffusion":
         from anyratio.render import diffusion
 

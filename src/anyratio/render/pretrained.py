@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from anyratio.core.arrays import Map
-from anyratio.core.errors import ModelError, missing_extra
+from anyratio.core.errors import ModelError, make_missing_extra_error
+from anyratio.imageops.arrays import FloatArray
 
 
 @contextmanager
-def as_model_error(what_failed: str, extra: str = "diffusion") -> Iterator[None]:
+def translate_model_errors(what_failed: str, extra: str = "diffusion") -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise missing_extra(
+        raise make_missing_extra_error(
             f"this needs the {extra} extra ({str(error).strip()})", extra
         ) from error
     except Exception as error:  # torch, diffusers and the hub client share no base class
@@ -29,13 +29,13 @@ def as_model_error(what_failed: str, extra: str = "diffusion") -> Iterator[None]
         raise ModelError(f"{what_failed}: {error}") from error
 
 
-def check_source(source: str) -> None:
+def validate_model_source(source: str) -> None:
     """The libraries would take a mistyped folder for an id and blame the network."""
     if (Path(source).is_absolute() or source.startswith(".")) and not Path(source).is_dir():
         raise ModelError(f"cannot load a model: there is no folder {source}")
 
 
-def device_and_precision(device: str, dtype: str = "auto") -> tuple[str, Any]:
+def select_device_and_dtype(device: str, dtype: str = "auto") -> tuple[str, Any]:
     """Settle either one that is "auto"."""
     import torch
 
@@ -47,9 +47,9 @@ def device_and_precision(device: str, dtype: str = "auto") -> tuple[str, Any]:
     return device, getattr(torch, dtype)
 
 
-def finite_picture(output: Any) -> Map:
+def convert_finite_image(output: Any) -> FloatArray:
     """A pipeline's picture. Ask it for floats: 8-bit output would turn NaN into black."""
-    picture: Map = output.images[0]
+    picture: FloatArray = output.images[0]
     if not np.isfinite(picture).all():
         raise ModelError(
             "the diffusion model returned NaN: its weights are damaged, or they overflow in "

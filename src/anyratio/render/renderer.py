@@ -5,10 +5,10 @@ from PIL import Image
 
 from anyratio.core.errors import ModelError
 from anyratio.core.geometry import Box, Size
+from anyratio.core.options import parse_fill_color
 from anyratio.core.plan import Plan
 from anyratio.core.protocols import Painter, PaintJob, Source
-from anyratio.core.resample import resize, resize_mask
-from anyratio.core.settings import fill_colour
+from anyratio.imageops.resize import resize_image, resize_mask
 
 _REFERENCE_AREA = 256 * 256
 _STRIPE_AREA = (
@@ -16,7 +16,7 @@ _STRIPE_AREA = (
 )
 
 
-def render(photo: Source, plan: Plan, painter: Painter | None) -> list[Image.Image]:
+def render_frames(photo: Source, plan: Plan, painter: Painter | None) -> list[Image.Image]:
     """Every frame of the photo through the plan."""
     frames = (_reshape(frame, plan) for frame in photo.frames(plan.scale))
     if not plan.paints:
@@ -35,12 +35,12 @@ def render(photo: Source, plan: Plan, painter: Painter | None) -> list[Image.Ima
 
 
 def _reshape(source: Image.Image, plan: Plan) -> Image.Image:
-    window = plan.box.scaled(plan.source_size, source.size)
+    window = plan.box.rescale(plan.source_size, source.size)
     full_size = plan.window_size == plan.box.size and source.size == plan.source_size
     if plan.shrink is None and plan.paints and full_size and plan.box.size == source.size:
         picture = source  # painting only reads it
     elif plan.shrink is None:
-        picture = resize(source, plan.window_size, window)
+        picture = resize_image(source, plan.window_size, window)
     else:
         from anyratio.render.warp import shrink  # numba loads only for a shrink
 
@@ -48,10 +48,12 @@ def _reshape(source: Image.Image, plan: Plan) -> Image.Image:
             picture = shrink(source, plan.box, plan)  # spares a full-size copy
         else:
             picture = shrink(
-                resize(source, plan.window_size, window), Box.whole(plan.window_size), plan
+                resize_image(source, plan.window_size, window),
+                Box.from_size(plan.window_size),
+                plan,
             )
-    colour = fill_colour(plan.fill)
-    return picture.convert("RGBA") if plan.paints and colour and colour[3] < 255 else picture
+    color = parse_fill_color(plan.fill)
+    return picture.convert("RGBA") if plan.paints and color and color[3] < 255 else picture
 
 
 def _paint(
@@ -63,7 +65,7 @@ def _paint(
     canvas = np.zeros((*hole.shape, len(picture.getbands())), np.uint8)
     for stripe in _stripes(picture.size):
         canvas[inner.slices][stripe.slices] = np.asarray(picture.crop(stripe))
-    barred = np.zeros_like(hole) if plan.barred is None else plan.carry(plan.barred)
+    barred = np.zeros_like(hole) if plan.barred is None else plan.transform_array(plan.barred)
     painted = painter(PaintJob(canvas, hole, barred, inner, np.asarray(reference), plan.seed))
     if getattr(painted, "shape", None) != canvas.shape or painted.dtype != np.uint8:
         raise ModelError(f"the painter must return a uint8 array of shape {canvas.shape}")

@@ -3,18 +3,18 @@
 import numpy as np
 from PIL import Image
 
-from anyratio.core.arrays import Map, Pixels
-from anyratio.core.geometry import Box, other, with_length
-from anyratio.core.kernels import kernel
+from anyratio.core.geometry import Box, get_other_axis, replace_length
 from anyratio.core.plan import FULL_SHIFT, Plan
+from anyratio.imageops.arrays import FloatArray, Pixels
+from anyratio.runtime.jit import jit_kernel
 
 _WIDEST_FILTER = 12.0  # pixels
 _LONE_SEAM = 1.1  # cells of shift that are warped over; more than that is a cut
 _WHOLE = 0.002
 
 
-@kernel
-def _resample_line(line: Pixels, offsets: Map, widest: float, out: Pixels) -> None:
+@jit_kernel
+def _resample_line(line: Pixels, offsets: FloatArray, widest: float, out: Pixels) -> None:
     """Each four-channel pixel is a tent-weighted mean, as wide as the line is squeezed there."""
     length, last = len(out), len(line) - 1
     for x in range(length):
@@ -42,9 +42,14 @@ def _resample_line(line: Pixels, offsets: Map, widest: float, out: Pixels) -> No
         out[x, 2], out[x, 3] = b * scale + 0.5, a * scale + 0.5
 
 
-@kernel
+@jit_kernel
 def _fade_cuts(
-    line: Pixels, offsets: Map, upper: Map, lower: Map, down: float, out: Pixels
+    line: Pixels,
+    offsets: FloatArray,
+    upper: FloatArray,
+    lower: FloatArray,
+    down: float,
+    out: Pixels,
 ) -> None:
     """Where seams bunch, blend what the four nearest cells show.
 
@@ -72,8 +77,10 @@ def _fade_cuts(
             out[x, 0], out[x, 1], out[x, 2], out[x, 3] = r, g, b, a
 
 
-@kernel
-def _warp(source: Pixels, offsets: Map, cells: Map, first: int, lines: int, out: Pixels) -> None:
+@jit_kernel
+def _warp(
+    source: Pixels, offsets: FloatArray, cells: FloatArray, first: int, lines: int, out: Pixels
+) -> None:
     """Warp a band that starts at line ``first`` of ``lines``; ``cells`` is the map in pixels."""
     rows = len(cells)
     # A map with a cell for every pixel names exactly the pixels to keep.
@@ -97,17 +104,19 @@ def shrink(picture: Image.Image, window: Box, plan: Plan) -> Image.Image:
     cells = np.ascontiguousarray(plan.shrink.shifts * (removed / FULL_SHIFT), np.float32)
     result = Image.new(picture.mode, size, None)
     for lines in plan.bands():
-        first = window[other(axis)]
-        band = picture.crop(window.with_span(other(axis), first + lines.start, first + lines.stop))
+        first = window[get_other_axis(axis)]
+        band = picture.crop(
+            window.with_span(get_other_axis(axis), first + lines.start, first + lines.stop)
+        )
         band = band.transpose(Image.Transpose.TRANSPOSE) if axis else band
         band = band.convert(layout) if layout == "RGBa" else band
         source = np.frombuffer(band.tobytes("raw", layout), np.uint8).reshape(len(lines), -1, 4)
         out = np.empty((len(lines), size[axis], 4), np.uint8)
         offsets = plan.shrink.offsets(removed, size, lines)
-        _warp(source, offsets, cells, lines.start, size[other(axis)], out)
+        _warp(source, offsets, cells, lines.start, size[get_other_axis(axis)], out)
         band = Image.frombytes(band.mode, (size[axis], len(lines)), out.data, "raw", layout)
         result.paste(
             band.transpose(Image.Transpose.TRANSPOSE) if axis else band,
-            with_length((0, 0), other(axis), lines.start),
+            replace_length((0, 0), get_other_axis(axis), lines.start),
         )
     return result

@@ -11,10 +11,10 @@ from PIL import Image
 
 from anyratio.core.geometry import Box, Size
 from anyratio.core.plan import Plan
-from anyratio.core.resample import resize, size_for_area
 from anyratio.core.scene import PROXY_AREA, Scene
-from anyratio.photo import colour
-from anyratio.photo.read import Photo, PhotoLike
+from anyratio.image_io import color_management
+from anyratio.image_io.source import Photo, PhotoLike
+from anyratio.imageops.resize import compute_size_for_area, resize_image
 from anyratio.result import Result
 
 _QUALITY = 60
@@ -31,7 +31,7 @@ def source_preview(scene: Scene) -> bytes:
     # The proxy has lost its transparency. Analysis left this decoding in memory.
     photo = scene.photo.decode(max(scene.proxy_size) / max(scene.size))
     if photo.mode == "RGBA":
-        picture.putalpha(resize(photo.getchannel("A"), picture.size))
+        picture.putalpha(resize_image(photo.getchannel("A"), picture.size))
     return _webp(picture)
 
 
@@ -40,18 +40,24 @@ def result_preview(result: Result, *, picture: bool = True) -> Preview:
     plan = result.plan
     if _source_preview_serves(plan.method, plan.box, plan.source_size, result.review):
         return Preview(None, None)
-    size = size_for_area(plan.size, PROXY_AREA)
+    size = compute_size_for_area(plan.size, PROXY_AREA)
     stencil = _stencil(replace(plan, size=size)) if plan.paints else None
     if not picture:
         return Preview(None, stencil)
-    small = colour.convert(resize(result.image, size), result.metadata.profile, to_srgb=True)
+    small = color_management.convert_profile(
+        resize_image(result.image, size), result.metadata.profile, to_srgb=True
+    )
     return Preview(_webp(small), stencil)
 
 
 def photo_preview(source: PhotoLike) -> bytes:
     """Of a source or a result that is at hand only as a file."""
     photo = Photo(source, max_pixels=sys.maxsize)  # it passed its own run's limit
-    return _webp(colour.convert(photo.thumbnail(PROXY_AREA), photo.metadata.profile, to_srgb=True))
+    return _webp(
+        color_management.convert_profile(
+            photo.thumbnail(PROXY_AREA), photo.metadata.profile, to_srgb=True
+        )
+    )
 
 
 def saved_preview(row: dict[str, Any], read_output: Callable[[], bytes]) -> Preview:
@@ -62,7 +68,7 @@ def saved_preview(row: dict[str, Any], read_output: Callable[[], bytes]) -> Prev
 
 def _source_preview_serves(method: str, box: Box, source_size: Size, review: list[str]) -> bool:
     """Most results are unflagged crops, and leaving their pictures out keeps the page small."""
-    scale = max(size_for_area(source_size, PROXY_AREA)) / max(source_size)
+    scale = max(compute_size_for_area(source_size, PROXY_AREA)) / max(source_size)
     legible = max(box.size) * scale >= _LEGIBLE_LENGTH
     return method == "crop" and (scale == 1 or (legible and not review))
 

@@ -9,9 +9,9 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 from anyratio.server import editor, routes
+from anyratio.server.admission import Gate
 from anyratio.server.config import ServerConfig
 from anyratio.server.errors import explain_errors
-from anyratio.server.gate import Gate
 from anyratio.server.metrics import Measured
 from anyratio.server.pictures import HEADERS
 from anyratio.server.renditions import rendition_router

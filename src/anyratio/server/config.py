@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from anyratio.core import cores
 from anyratio.core.errors import UsageError
+from anyratio.runtime import resources
 
 TOKEN_VARIABLE = "ANYRATIO_TOKEN"
 KEY_VARIABLE = "ANYRATIO_SIGNING_KEY"
@@ -39,7 +39,7 @@ class ServerConfig:
     targets_file: Path | None = None
     weights: Path | None = None
     cropper: Path | None = None
-    workers: int = field(default_factory=cores.threads)
+    workers: int = field(default_factory=resources.get_thread_count)
     queue: int = 64  # requests that may wait for a worker
     timeout: float = 60  # seconds for an upload to arrive, and again for its work
     max_upload_mb: float = 128

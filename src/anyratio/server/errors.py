@@ -8,7 +8,7 @@ from fastapi.responses import Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from anyratio.core import stored
+from anyratio.core import serialization
 from anyratio.core.errors import AnyratioError, LimitError, ModelError
 
 
@@ -55,7 +55,7 @@ def as_refusal(error: Exception) -> HTTPException:
 def refusal_response(error: Exception) -> Response:
     refusal = as_refusal(error)
     # As ASCII, since a cause may quote text that is not valid Unicode.
-    body = stored.dumps({"detail": refusal.detail})
+    body = serialization.dumps({"detail": refusal.detail})
     return Response(body, refusal.status_code, refusal.headers, "application/json")
 
 

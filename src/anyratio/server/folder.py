@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
 
-from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, corrections_for
+from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, load_corrections
 from anyratio.core.errors import AnyratioError, UsageError
 
 
@@ -44,7 +44,7 @@ class Folder:
         for file in (path.with_name(MANIFEST_NAME), path.with_name(path.name + SIDECAR_SUFFIX)):
             if os.path.lexists(file):
                 self._check_correction(name, file)
-        saved = corrections_for(path)
+        saved = load_corrections(path)
         masks = [saved["subject"]] if "subject" in saved else []
         for mask in masks:
             self._check_correction(name, mask)

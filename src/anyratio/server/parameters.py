@@ -9,14 +9,22 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field, ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
 from anyratio.core.geometry import parse_numbers
-from anyratio.core.settings import DEFAULTS, QUALITY, SUFFIXES, Method, Preset, Settings, Shrinker
+from anyratio.core.options import (
+    DEFAULTS,
+    FORMAT_SUFFIXES,
+    QUALITY,
+    Method,
+    PlanOptions,
+    Preset,
+    ShrinkMethod,
+)
 
 Absent = SkipJsonSchema[None]  # a query or a form can leave a value out, but has no null
 
 _NUMBER = r"[0-9]{1,9}(\.[0-9]{1,20})?"
 _Box = Annotated[str, Field(pattern=rf"^{_NUMBER}(,{_NUMBER}){{3}}$")]
 _Point = Annotated[str, Field(pattern=rf"^{_NUMBER},{_NUMBER}$")]
-_ENDINGS = [suffix[1:] for suffixes in SUFFIXES.values() for suffix in suffixes]
+_ENDINGS = [suffix[1:] for suffixes in FORMAT_SUFFIXES.values() for suffix in suffixes]
 _Format = Annotated[str, Field(json_schema_extra={"enum": [*_ENDINGS]})]
 
 
@@ -94,12 +102,12 @@ class FitParameters(Hints):
     area: float | Absent = Field(DEFAULTS.area, gt=0, le=1, description="The share to keep.")
     no_enlarge: bool = Field(False, description="Keep a small photo at its own scale.")
     preset: Preset = DEFAULTS.preset
-    shrink: Shrinker | Absent = DEFAULTS.shrink
+    shrink: ShrinkMethod | Absent = DEFAULTS.shrink
     tolerance: float | Absent = Field(DEFAULTS.tolerance, ge=0, le=1)
     window: int = Field(DEFAULTS.window, ge=1, le=1000)
     threshold: int = Field(DEFAULTS.threshold, ge=1, le=1000)
     seed: int = Field(DEFAULTS.seed, ge=0, le=2**32 - 1)
 
-    def settings(self) -> Settings:
-        shared = self.model_dump(include={field.name for field in fields(Settings)})
-        return Settings(**shared, alter=not self.no_alter, enlarge=not self.no_enlarge)
+    def settings(self) -> PlanOptions:
+        shared = self.model_dump(include={field.name for field in fields(PlanOptions)})
+        return PlanOptions(**shared, alter=not self.no_alter, enlarge=not self.no_enlarge)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from fastapi.responses import Response
 
-from anyratio.core.settings import MEDIA_TYPES, SUFFIXES
+from anyratio.core.options import FORMAT_SUFFIXES, MEDIA_TYPES
 
 HEADERS = {
     "Anyratio-Method": "What was done: crop, carve, retarget or extend.",
@@ -51,7 +51,7 @@ class Picture:
     row: dict[str, Any]  # as in the command's JSON lines
 
     def file_name(self, source_name: str | None) -> str:
-        return f"{safe_stem(source_name)}_{self.slug}{SUFFIXES[self.format][0]}"
+        return f"{safe_stem(source_name)}_{self.slug}{FORMAT_SUFFIXES[self.format][0]}"
 
     @property
     def headers(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field
 
 from anyratio.core.scene import Scene
-from anyratio.photo.write import encode_map
+from anyratio.image_io.encoding import encode_map
 from anyratio.server.errors import problems
 from anyratio.server.parameters import Absent, FitParameters, Hints
 from anyratio.server.pictures import PICTURE_RESPONSE

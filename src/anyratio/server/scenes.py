@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import cast
 
 from anyratio.core.scene import Scene
-from anyratio.server.kept import KeptPhoto
+from anyratio.server.cached_source import KeptPhoto
 
 _BYTES_A_CELL = 32  # the proxy, its maps, and what the planners derive from them
 _SCENE_BYTES = 20_000  # so that tiny photos are bounded too

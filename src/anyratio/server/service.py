@@ -9,21 +9,21 @@ from typing import Annotated, NamedTuple
 from fastapi import Depends, HTTPException, Request
 
 from anyratio import api
-from anyratio.config.targets import load_targets, resolve, with_file_rules
+from anyratio.config.targets import apply_file_constraints, load_targets, resolve_targets
 from anyratio.core.errors import PhotoError, UsageError
-from anyratio.core.limits import check_result, pixel_cost
+from anyratio.core.limits import compute_pixel_cost, validate_output_size
+from anyratio.core.options import CUSTOM_FILL, QUALITY, PlanOptions
 from anyratio.core.scene import Scene
-from anyratio.core.settings import CUSTOM_FILL, QUALITY, Settings
 from anyratio.core.target import Target
-from anyratio.delivery import file_reasons
-from anyratio.description import describe
-from anyratio.perceive.cropper import load_cropper
-from anyratio.perceive.finder import SHIPPED, OnnxFinder, load_finder
-from anyratio.photo.read import Photo
-from anyratio.plan.choose import Decision, check_request, decide
+from anyratio.description import describe_decision
+from anyratio.image_io.source import Photo
+from anyratio.output_constraints import collect_encoding_flags
+from anyratio.perception.crop_scorer import load_cropper
+from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY, OnnxFinder, load_finder
+from anyratio.planning.planner import Decision, make_decision, validate_request
+from anyratio.server.cached_source import KeptPhoto
 from anyratio.server.config import MEGA, ServerConfig
 from anyratio.server.encoding import encode
-from anyratio.server.kept import KeptPhoto
 from anyratio.server.metrics import Metrics
 from anyratio.server.parameters import FitParameters, Hints
 from anyratio.server.pictures import Picture
@@ -38,7 +38,7 @@ class Order(NamedTuple):
     """A request's parameters, checked and allowed."""
 
     target: Target
-    settings: Settings
+    settings: PlanOptions
     quality: int = QUALITY
 
 
@@ -55,7 +55,7 @@ class Service:
         self.metrics.cached.labels("scenes").set_function(lambda: self.scenes.nbytes)
         self._rendering = PixelBudget(_PIXELS_AT_ONCE)
         self._finder = load_finder(config.weights)
-        self._one_thread_finder = OnnxFinder(config.weights or SHIPPED, threads=1)
+        self._one_thread_finder = OnnxFinder(config.weights or DEFAULT_FINDER_DIRECTORY, threads=1)
         self._cropper = load_cropper(config.cropper) if config.cropper else None
 
     async def run(self, request: Request, job: Callable[[], Value]) -> Value:
@@ -70,13 +70,13 @@ class Service:
     def order(self, asked: FitParameters) -> Order:
         settings = replace(asked.settings(), max_pixels=self.config.max_output_pixels)
         self.check_fill(settings.fill)
-        target, *others = resolve([asked.to], self.catalogue)
+        target, *others = resolve_targets([asked.to], self.catalogue)
         if others:
             names = ", ".join(member.name for member in (target, *others))
             raise UsageError(f"{asked.to!r} is a set; ask for each of {names}")
-        check_request(target, settings)
+        validate_request(target, settings)
         return Order(
-            with_file_rules(target, asked.format, asked.max_bytes), settings, asked.quality
+            apply_file_constraints(target, asked.format, asked.max_bytes), settings, asked.quality
         )
 
     def check_fill(self, fill: str) -> None:
@@ -113,21 +113,26 @@ class Service:
         """The bytes that the command writes. ``decision`` replaces the planners' own."""
         target, limit = order.target, self.config.max_output_pixels
         stop_if_unwanted()
-        decision = decision or decide(scene, target, order.settings)
+        decision = decision or make_decision(scene, target, order.settings)
         plan, photo = decision.plan, scene.photo
         self.check_fill(plan.fill)
         photo = photo.opened(plan.scale) if isinstance(photo, KeptPhoto) else photo
         # Before it is carved, the window is made at the output's scale.
-        largest, frames = max(plan.size, plan.window_size, key=pixel_cost), photo.frames(plan.scale)
-        check_result(largest, len(frames), limit)
-        with self._rendering.taking(pixel_cost(largest, len(frames))):
+        largest, frames = (
+            max(plan.size, plan.window_size, key=compute_pixel_cost),
+            photo.frames(plan.scale),
+        )
+        validate_output_size(largest, len(frames), limit)
+        with self._rendering.taking(compute_pixel_cost(largest, len(frames))):
             stop_if_unwanted()
-            result = api.carry_out(replace(scene, photo=photo), target, decision, max_pixels=limit)
+            result = api.render_decision(
+                replace(scene, photo=photo), target, decision, max_pixels=limit
+            )
             stop_if_unwanted()
             data = encode(result, order.quality)
-        review = decision.review + file_reasons(result, result.format, len(data))
+        review = decision.review + collect_encoding_flags(result, result.format, len(data))
         self.metrics.results.labels(plan.method, str(bool(review)).lower()).inc()
-        row = describe(scene, target, decision) | {"review": review, "notes": result.notes}
+        row = describe_decision(scene, target, decision) | {"review": review, "notes": result.notes}
         return Picture(data, result.format, target.slug, row)
 
 

@@ -104,7 +104,7 @@ def export_cropper(
 
 def _croppers(folders: list[Path] | None, device: str) -> dict[str, "CropProposer"]:
     from anyratio.lab.cropper.evaluate import open_cropper
-    from anyratio.perceive.cropper import load_cropper
+    from anyratio.perception.crop_scorer import load_cropper
 
     return {str(f): open_cropper(f, device) for f in folders or ()} or {"shipped": load_cropper()}
 

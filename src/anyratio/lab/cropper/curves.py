@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from anyratio.image_io.encoding import write_output_file
 from anyratio.lab.contact_sheet import contact_sheet
-from anyratio.photo.write import write_atomically
 
 _SIZE, _BORDER = (300, 160), 10
 
@@ -30,9 +30,9 @@ def write_curves(run: Path, history: list[dict[str, float]]) -> None:
     writer = csv.DictWriter(table, list(history[0]))
     writer.writeheader()
     writer.writerows({name: round(value, 5) for name, value in row.items()} for row in history)
-    write_atomically(run / "curves.csv", table.getvalue().encode())
+    write_output_file(run / "curves.csv", table.getvalue().encode())
     names = [name for name in history[0] if name != "epoch"]
     panels = [[_plot(name, [row[name] for row in history])] for name in names]
     picture = io.BytesIO()
     contact_sheet(panels, _SIZE[1], 1000).save(picture, "PNG")
-    write_atomically(run / "curves.png", picture.getvalue())
+    write_output_file(run / "curves.png", picture.getvalue())

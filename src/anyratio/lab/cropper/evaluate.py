@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from anyratio.core.arrays import Map
-from anyratio.core.geometry import box_iou
+from anyratio.core.geometry import compute_box_iou
 from anyratio.core.protocols import Composition, CropProposer
+from anyratio.imageops.arrays import FloatArray
 from anyratio.lab import metrics
 from anyratio.lab.cropper.examples import Example
 from anyratio.lab.cropper.rules import RULES, toward
-from anyratio.perceive.cropper import OnnxCropper
+from anyratio.perception.crop_scorer import OnnxCropper
 
 Figures = dict[str, list[float]]  # each measure's value for every photo, or every pair
 Table = dict[str, Figures]
@@ -32,7 +32,9 @@ def open_cropper(folder: Path, device: str = "cpu") -> CropProposer:
     return TorchCropper(network.to(device_of(device)), recipe.side)
 
 
-def placed(composition: Composition, size: Map, positions: NDArray[np.floating]) -> Map:
+def placed(
+    composition: Composition, size: FloatArray, positions: NDArray[np.floating]
+) -> FloatArray:
     """The best of some windows of one size; of equals, the most central."""
     starts = (1 - size) * positions[np.argsort(np.square(positions - 0.5).sum(1), kind="stable")]
     boxes = np.hstack([starts, starts + size]).astype(np.float32)
@@ -48,7 +50,9 @@ def measure(composition: Composition, example: Example) -> Figures:
         ("Placed, own size", size, np.dstack(np.meshgrid(_SHIFTS, _SHIFTS)).reshape(-1, 2)),
         ("Placed, full size", size / size.max(), np.c_[_SLIDES, _SLIDES]),
     ):
-        figures[name] = [box_iou(placed(composition, window, positions)[None], label).item()]
+        figures[name] = [
+            compute_box_iou(placed(composition, window, positions)[None], label).item()
+        ]
     if len(example.pairs):
         scores = composition.scores(example.pairs.reshape(-1, 4)).reshape(-1, 2)
         figures["Pairs"] = metrics.pair_agreement(scores, example.votes)

@@ -13,9 +13,9 @@ from anyratio.lab.cropper.models import TorchCropper, load_run
 from anyratio.lab.cropper.network import CropNetwork
 from anyratio.lab.exporting import folded, store_as_halves, trace, write_model
 from anyratio.lab.subject.corpus import photos_under
-from anyratio.perceive.cropper import run_graph
-from anyratio.perceive.models import open_session
-from anyratio.perceive.preprocess import cropper_input
+from anyratio.perception.crop_scorer import run_graph
+from anyratio.perception.models import open_session
+from anyratio.perception.preprocess import make_cropper_input
 
 _CHECKED_PHOTOS = 8
 # Half-precision storage costs about a tenth of each.
@@ -56,7 +56,7 @@ def export(run: Path, photos: Path, out: Path) -> None:
     for path in photos_under(photos)[:_CHECKED_PHOTOS]:
         rgb, subject = Example(path, as_boxes([])).look()
         expected = TorchCropper(network, recipe.side)(rgb, subject)
-        layers = cropper_input(rgb, subject, recipe.side, padded=network.padded)[None]
+        layers = make_cropper_input(rgb, subject, recipe.side, padded=network.padded)[None]
         ratio = np.array([rgb.shape[1] / rgb.shape[0]], np.float32)
         box, state = run_graph(looker, layers=layers, ratio=ratio)
         asked = np.vstack([boxes, box, expected.box])

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from anyratio.core.errors import UsageError
-from anyratio.core.geometry import box_iou
+from anyratio.core.geometry import compute_box_iou
 from anyratio.core.protocols import CropProposer
 from anyratio.lab.cropper.evaluate import Table
 from anyratio.lab.cropper.rules import centred
@@ -42,7 +42,7 @@ def gains(
         found = {}
         for name, cropper in everyone.items():
             boxes = np.array([cropper(np.asarray(v.picture), v.subject).box for v in views])
-            found[name] = float(box_iou(boxes, labels).diagonal().mean())
+            found[name] = float(compute_box_iou(boxes, labels).diagonal().mean())
         for name, overlap in found.items():
             table[name]["Gain over blind"].append(overlap - found["blind"])
             table[name]["IoU"].append(overlap)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from anyratio.core import stored
-from anyratio.core.arrays import Map
+from anyratio.core import serialization
 from anyratio.core.errors import AnyratioError, UsageError
+from anyratio.image_io.source import Photo
+from anyratio.imageops.arrays import FloatArray
 from anyratio.lab.cropper.examples import Example, as_boxes
-from anyratio.photo.read import Photo
 
 LABELS_VERSION = 1
 _UNRATED = -2  # in GAICD
@@ -40,16 +40,16 @@ def _json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def _corners(xywh: ArrayLike) -> Map:
+def _corners(xywh: ArrayLike) -> FloatArray:
     boxes = as_boxes(xywh)
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
 
-def _shares(pixels: ArrayLike, image: Path) -> Map:
+def _shares(pixels: ArrayLike, image: Path) -> FloatArray:
     return (as_boxes(pixels) / np.tile(Photo(image).size, 2)).clip(0, 1).astype(np.float32)
 
 
-def _checked(values: ArrayLike) -> Map:
+def _checked(values: ArrayLike) -> FloatArray:
     boxes = as_boxes(values)
     if not (np.abs(boxes - 0.5) <= 0.5 + _SLACK).all() or (boxes[:, 2:] <= boxes[:, :2]).any():
         raise ValueError("a box is left, top, right and bottom, as shares from 0 to 1")
@@ -65,7 +65,7 @@ def _own(folder: Path, split: str) -> Iterator[Example]:
             continue
         try:
             row = json.loads(line)
-            stored.check_version("label file", row.get("version", 1), LABELS_VERSION)
+            serialization.validate_version("label file", row.get("version", 1), LABELS_VERSION)
             # Masks without photos are the GenCrop authors' test sets.
             own = row.get("split", "test" if _mask_only(row) else "train")
             if own == split or (split == "people" and "person" in row):

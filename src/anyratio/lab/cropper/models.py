@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from anyratio.core.arrays import Map, Pixels
+from anyratio.imageops.arrays import FloatArray, Pixels
 from anyratio.lab.cropper.composer import Composer
 from anyratio.lab.cropper.gencrop import ConditionedGenCrop, GenCrop
 from anyratio.lab.cropper.network import CropNetwork
@@ -14,7 +14,7 @@ from anyratio.lab.cropper.rankers import Ranker, ViewFinder
 from anyratio.lab.cropper.recipe import Recipe
 from anyratio.lab.cropper.unet import UNet
 from anyratio.lab.runs import read_checkpoint
-from anyratio.perceive.preprocess import cropper_input
+from anyratio.perception.preprocess import make_cropper_input
 
 MODELS: dict[str, Callable[..., CropNetwork]] = {
     "composer": Composer,
@@ -43,16 +43,16 @@ def load_run(run: Path) -> tuple[CropNetwork, Recipe, dict[str, Any]]:
 
 class TorchComposition:
     @torch.no_grad()
-    def __init__(self, network: CropNetwork, side: int, rgb: Pixels, subject: Map) -> None:
+    def __init__(self, network: CropNetwork, side: int, rgb: Pixels, subject: FloatArray) -> None:
         device = next(network.parameters()).device
-        layers = torch.from_numpy(cropper_input(rgb, subject, side, padded=network.padded))
+        layers = torch.from_numpy(make_cropper_input(rgb, subject, side, padded=network.padded))
         self._network = network
         self._ratio = torch.tensor([rgb.shape[1] / rgb.shape[0]], device=device)
         box, self._state = network(layers[None].to(device), self._ratio)
-        self.box: Map = box[0].cpu().numpy()
+        self.box: FloatArray = box[0].cpu().numpy()
 
     @torch.no_grad()
-    def scores(self, boxes: Map) -> Map:
+    def scores(self, boxes: FloatArray) -> FloatArray:
         parts = torch.tensor(boxes).to(self._ratio)[None].split(_BOXES_AT_ONCE, 1)
         scores = [self._network.score(self._state, self._ratio, part)[0] for part in parts]
         return torch.cat(scores).cpu().numpy()
@@ -64,5 +64,5 @@ class TorchCropper:
     def __init__(self, network: CropNetwork, side: int) -> None:
         self._network, self._side = network, side
 
-    def __call__(self, rgb: Pixels, subject: Map) -> TorchComposition:
+    def __call__(self, rgb: Pixels, subject: FloatArray) -> TorchComposition:
         return TorchComposition(self._network, self._side, rgb, subject)

@@ -6,29 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from anyratio.core.arrays import Map, Pixels
 from anyratio.core.protocols import CropProposer
+from anyratio.imageops.arrays import FloatArray, Pixels
 
 WHOLE = np.array([0, 0, 1, 1], np.float32)
 
 
 @dataclass(frozen=True)
 class Rule:
-    box: Map
-    scores: Callable[[Map], Map]
+    box: FloatArray
+    scores: Callable[[FloatArray], FloatArray]
 
 
-def near(box: Map) -> Rule:
+def near(box: FloatArray) -> Rule:
     """Prefers whichever crop is nearest to its own."""
     return Rule(box, lambda boxes: -np.square(boxes - box).sum(1))
 
 
-def _area(boxes: Map) -> Map:
+def _area(boxes: FloatArray) -> FloatArray:
     # Rounded, or stored boxes of one size would differ by chance.
     return (boxes[:, 2:] - boxes[:, :2]).prod(1).round(2)
 
 
-def whole_photo(rgb: Pixels, subject: Map) -> Rule:
+def whole_photo(rgb: Pixels, subject: FloatArray) -> Rule:
     """Prefers the larger crop."""
     return Rule(WHOLE, _area)
 
@@ -41,21 +41,21 @@ def centred(share: float) -> CropProposer:
     return fixed(*[(1 - share) / 2] * 2, *[(1 + share) / 2] * 2)
 
 
-def toward(subject_box: Map) -> Rule:
+def toward(subject_box: FloatArray) -> Rule:
     """Each edge a third of the way in to the subject's."""
     return near(WHOLE + (subject_box - WHOLE) / 3)
 
 
-def toward_subject(rgb: Pixels, subject: Map) -> Rule:
+def toward_subject(rgb: Pixels, subject: FloatArray) -> Rule:
     found = Image.fromarray(subject > 0.5).getbbox()
     return toward(np.divide(found, np.tile(subject.shape[::-1], 2)) if found else WHOLE)
 
 
-def most_subject(rgb: Pixels, subject: Map) -> Rule:
+def most_subject(rgb: Pixels, subject: FloatArray) -> Rule:
     """Prefers the crop whose share of the subject and share of the photo add up to most."""
     sums = np.pad(subject.cumsum(0, np.float64).cumsum(1), (1, 0))
 
-    def scores(boxes: Map) -> Map:
+    def scores(boxes: FloatArray) -> FloatArray:
         x0, y0, x1, y1 = np.rint(boxes * np.tile(subject.shape[::-1], 2)).astype(int).T
         held = sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
         return held / max(sums[-1, -1], 1e-6) + _area(boxes)

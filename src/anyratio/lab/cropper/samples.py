@@ -9,17 +9,17 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
-from anyratio.core.arrays import Map
 from anyratio.core.geometry import Box
-from anyratio.core.resample import resize_map, size_for_area
+from anyratio.image_io.decoding import translate_decode_errors
+from anyratio.imageops.arrays import FloatArray
+from anyratio.imageops.resize import compute_size_for_area, resize_map
 from anyratio.lab.cropper.augment import recolour, warp
 from anyratio.lab.cropper.examples import Example, as_boxes
 from anyratio.lab.cropper.network import Batch
 from anyratio.lab.cropper.recipe import Recipe
 from anyratio.lab.factory.dataset import Canvas
 from anyratio.lab.factory.views import sample_view
-from anyratio.perceive.preprocess import cropper_input, mirror_boxes
-from anyratio.photo.opening import explained
+from anyratio.perception.preprocess import make_cropper_input, mirror_boxes
 
 MOST_PAIRS = 10  # of a photo, in one sample
 _DEEPEST_TRIM = 0.1  # of each side of a labelled photo
@@ -31,12 +31,12 @@ class View(NamedTuple):
 
     picture: Image.Image
     mask: Image.Image
-    label: Map
-    pairs: Map = np.zeros((0, 2, 4), np.float32)
-    votes: Map = np.zeros((0, 2), np.float32)
+    label: FloatArray
+    pairs: FloatArray = np.zeros((0, 2, 4), np.float32)
+    votes: FloatArray = np.zeros((0, 2), np.float32)
 
     @property
-    def subject(self) -> Map:
+    def subject(self) -> FloatArray:
         return np.asarray(self.mask) / np.float32(255)
 
 
@@ -44,12 +44,12 @@ class Source(Protocol):
     def view(self, rng: np.random.Generator) -> View: ...
 
 
-def _within(boxes: Map, window: Box) -> Map:
+def _within(boxes: FloatArray, window: Box) -> FloatArray:
     return ((boxes - np.tile(window[:2], 2)) / np.tile(window.size, 2)).astype(np.float32)
 
 
 def _part(path: Path, window: Box, mode: str) -> Image.Image:
-    with explained(path), Image.open(path) as picture:
+    with translate_decode_errors(path), Image.open(path) as picture:
         return picture.crop(window).convert(mode)
 
 
@@ -73,7 +73,7 @@ class Labelled:
 
     def __init__(self, example: Example, *, trimmed: bool) -> None:
         rgb, subject = example.look()
-        size = size_for_area(rgb.shape[1::-1], _KEPT_AREA)
+        size = compute_size_for_area(rgb.shape[1::-1], _KEPT_AREA)
         self._picture = Image.fromarray(rgb).resize(size, Image.Resampling.LANCZOS)
         self._mask = Image.fromarray(np.rint(255 * resize_map(subject, size)).astype(np.uint8))
         self._example, self._reach = example, _DEEPEST_TRIM * trimmed
@@ -84,7 +84,7 @@ class Labelled:
         # Half the sides stay whole, and no trim takes more than a quarter of the label.
         trims = self._reach * rng.uniform(-1, 1, 4).clip(min=0)
         trims = np.minimum(trims, np.tile(label[2:] - label[:2], 2) / 4)
-        window = Box.whole(self._picture.size).inset(*(trims * scale).astype(int).tolist())
+        window = Box.from_size(self._picture.size).inset(*(trims * scale).astype(int).tolist())
         label, pairs = (_within(b * scale, window).clip(0, 1) for b in (label, example.pairs))
         picture, mask = self._picture.crop(window), self._mask.crop(window)
         return View(picture, mask, label, pairs, example.votes)
@@ -106,7 +106,7 @@ class Samples(Dataset[Batch]):
             picture, mask = warp([view.picture, view.mask], strength, rng)
             view = view._replace(picture=recolour(picture, strength, rng), mask=mask)
         rgb, side = np.asarray(view.picture), self._recipe.side
-        layers, label = cropper_input(rgb, view.subject, side, padded=self._padded), view.label
+        layers, label = make_cropper_input(rgb, view.subject, side, padded=self._padded), view.label
 
         pairs, votes = np.tile(label, (MOST_PAIRS, 2, 1)), np.zeros((MOST_PAIRS, 2), np.float32)
         chosen = rng.permutation(len(view.pairs))[:MOST_PAIRS]

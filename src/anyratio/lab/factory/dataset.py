@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from anyratio.core import stored
+from anyratio.core import serialization
 from anyratio.core.errors import UsageError
 from anyratio.core.geometry import Box, Size
 from anyratio.lab.factory.splits import SPLITS, keep_duplicates_together
@@ -126,18 +126,22 @@ def read_records(folder: Path) -> list[PhotoRecord]:
 
 
 def _read_table(path: Path, key: str) -> dict[str, Any]:
-    with stored.reading(f"training set file ({path})", path.read_bytes(), DATASET_VERSION) as data:
+    with serialization.open_document(
+        f"training set file ({path})", path.read_bytes(), DATASET_VERSION
+    ) as data:
         return dict(data[key])
 
 
 def _read_record(path: Path, quality: dict[str, float]) -> tuple[str, int, PhotoRecord]:
     stem = path.name.removesuffix(RECORD_ENDING)
-    with stored.reading(f"training set file ({path})", path.read_bytes(), DATASET_VERSION) as data:
+    with serialization.open_document(
+        f"training set file ({path})", path.read_bytes(), DATASET_VERSION
+    ) as data:
         SPLITS.index(data["split"])
         canvases = []
         for index, entry in enumerate(data["canvases"]):
             image, mask = (path.with_name(stem + ending) for ending in file_endings(index))
-            width, height = stored.whole_numbers(entry["size"])
+            width, height = serialization.parse_integers(entry["size"])
             rejected = data["rejected"] | entry["rejected"]
             if quality.get(entry["digest"], 0) > WORST_QUALITY:
                 rejected["quality"] = "looks badly painted"
@@ -146,8 +150,9 @@ def _read_record(path: Path, quality: dict[str, float]) -> tuple[str, int, Photo
                     image=image,
                     mask=mask,
                     size=(width, height),
-                    label=Box(*stored.whole_numbers(entry["label"])),
-                    subject=entry["subject"] and Box(*stored.whole_numbers(entry["subject"])),
+                    label=Box(*serialization.parse_integers(entry["label"])),
+                    subject=entry["subject"]
+                    and Box(*serialization.parse_integers(entry["subject"])),
                     photo=data["photo"],
                     source=data["source"],
                     subject_class=data["class"],

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image, ImageFilter
 
-from anyratio.core.arrays import Pixels
 from anyratio.core.geometry import Box
 from anyratio.core.protocols import PaintJob
+from anyratio.imageops.arrays import Pixels
 
 # Lengths are shares of the photo's side.
 DEEPEST_TRIM = 0.22
@@ -31,13 +31,13 @@ def move_border(job: PaintJob, subject: Box | None, rng: np.random.Generator) ->
     Sharp, real-looking pixels then end anywhere from well inside the frame to well outside it,
     and the mirror's axis is not the frame either. The subject is never touched or copied.
     """
-    label, whole = Box(*job.inner), Box.whole(job.hole.shape[::-1])
+    label, whole = Box(*job.inner), Box.from_size(job.hole.shape[::-1])
     lengths = np.tile(label.size, 2)
     room = np.abs(np.subtract(subject, label)) if subject else lengths
     depth = rng.random(4) * np.minimum(DEEPEST_TRIM * lengths, room)
     real = label.inset(*depth.astype(int).tolist())
     reach = rng.uniform(0, FURTHEST_MIRROR, 4) * (rng.random(4) < MIRROR_CHANCE)
-    sharp = real.padded(*reach).within(whole)
+    sharp = real.expand(*reach).intersect(whole)
 
     left, top, right, bottom = np.abs(np.subtract(sharp, real))
     pads = (top, bottom), (left, right)
@@ -60,9 +60,9 @@ def degrade(canvas: Pixels, label: Box, subject: Box | None, rng: np.random.Gene
     softer = picture.filter(ImageFilter.GaussianBlur(rng.uniform(*DECOY_BLUR)))
     gain = 1 + rng.uniform(-DECOY_GAIN, DECOY_GAIN)
     softer = softer.point([min(255, round(level * gain)) for level in range(256)] * 3)
-    decoy = label.padded(*rng.uniform(*DECOY_EDGE, 4))
+    decoy = label.expand(*rng.uniform(*DECOY_EDGE, 4))
     if subject:
-        decoy = Box.around([decoy, subject])
+        decoy = Box.from_union([decoy, subject])
     softer.paste(picture.crop(decoy), decoy[:2])
     values = np.asarray(softer.filter(ImageFilter.GaussianBlur(rng.uniform(0, SOFTEST))))
     grain = rng.standard_normal((*values.shape[:2], 1), np.float32) * rng.uniform(0, MOST_NOISE)

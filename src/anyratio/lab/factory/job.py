@@ -10,21 +10,21 @@ import numpy as np
 from PIL import Image
 
 from anyratio import api
-from anyratio.batch.job import WORKER_BYTES, Done, Job, Outcome
-from anyratio.batch.places import digest
-from anyratio.core import stored
-from anyratio.core.arrays import Mask, Pixels
+from anyratio.batch.job import WORKER_BYTES, Job, JobOutput, JobResult
+from anyratio.batch.storage import compute_digest
+from anyratio.core import serialization
 from anyratio.core.errors import ModelError, PhotoError
 from anyratio.core.geometry import Box, Size
 from anyratio.core.protocols import PaintJob
-from anyratio.core.resample import resize_map, resize_mask
 from anyratio.core.scene import Scene
+from anyratio.image_io.encoding import encode_map
+from anyratio.imageops.arrays import Mask, Pixels
+from anyratio.imageops.resize import resize_map, resize_mask
 from anyratio.lab.factory import dataset, disguise, placement, splits, subjects
 from anyratio.lab.factory.recipe import Recipe
 from anyratio.lab.factory.subjects import Detector, Subject
-from anyratio.perceive.finder import load_finder
-from anyratio.photo.write import encode_map
-from anyratio.plan import regions
+from anyratio.perception.finder import load_finder
+from anyratio.planning import regions
 
 Captioner = Callable[[Pixels], str]
 Outpainter = Callable[[PaintJob, str], Pixels]  # takes the caption; returns the whole canvas
@@ -35,9 +35,9 @@ FAINT = 0.3  # on the subject map
 
 
 def paint_patches(job: PaintJob, caption: str) -> Pixels:
-    from anyratio.render import patch
+    from anyratio.render import patchmatch
 
-    return patch.paint(job)
+    return patchmatch.paint(job)
 
 
 class Source(NamedTuple):
@@ -49,7 +49,7 @@ class Source(NamedTuple):
     own_mask: bool
 
     def part(self, window: Box) -> "Source":
-        box = self.subject.box and self.subject.box.within(window)
+        box = self.subject.box and self.subject.box.intersect(window)
         x, y = window[:2]
         subject = self.subject._replace(
             box=box.inset(-x, -y, x, y) if box and box.area else None,
@@ -74,7 +74,7 @@ class FactoryJob(Job):
     painter: Outpainter = paint_patches
     on_gpu: bool = field(default=False, compare=False)
 
-    def __call__(self, path: Path) -> Done:
+    def __call__(self, path: Path) -> JobResult:
         try:
             return self._done(path, self._files(path))
         except ModelError as error:
@@ -82,7 +82,7 @@ class FactoryJob(Job):
             done.outcomes[0].row["fatal"] = True  # every other photo would fail alike
             return done
 
-    def failed(self, path: Path, error: str) -> Done:
+    def failed(self, path: Path, error: str) -> JobResult:
         return self._done(path, {}, error)
 
     def reads(self, path: Path) -> Sequence[Path]:
@@ -102,7 +102,7 @@ class FactoryJob(Job):
         return self.on_gpu
 
     def _files(self, path: Path) -> dict[str, bytes]:
-        name, photo = path.relative_to(self.photos), digest(path.read_bytes())
+        name, photo = path.relative_to(self.photos), compute_digest(path.read_bytes())
         group = name.parts[0] if self.recipe.split_by_folder and name.parent.parts else photo
         split = splits.draw_split(group)
         if self.recipe.control and split == "train":
@@ -120,7 +120,7 @@ class FactoryJob(Job):
         canvases = []
         for index in range(count):
             rng = np.random.default_rng([self.recipe.seed, int(photo, 16), index])
-            window: Box | None = Box.whole(source.size)
+            window: Box | None = Box.from_size(source.size)
             if self.recipe.control:
                 window = placement.bad_part(source.size, source.subject.box, rng)
             if window is None:
@@ -140,18 +140,20 @@ class FactoryJob(Job):
             "canvases": canvases,
         }
         # Last, so that a reader never finds a record without its pictures.
-        files[dataset.RECORD_ENDING] = f"{stored.dumps(record)}\n".encode()
+        files[dataset.RECORD_ENDING] = f"{serialization.dumps(record)}\n".encode()
         return files
 
-    def _done(self, path: Path, files: dict[str, bytes], error: str | None = None) -> Done:
+    def _done(self, path: Path, files: dict[str, bytes], error: str | None = None) -> JobResult:
         row = {"input": str(path), "output": None, "error": error}
-        return Done([Outcome("canvases", row, files)])
+        return JobResult([JobOutput("canvases", row, files)])
 
     def _source(self, scene: Scene) -> Source:
         # Less than a fit would bar: paint that avoids all doubtful parts is emptier than the photo.
-        barred = regions.grow(regions.matters(scene), 1 + max(scene.proxy_size) // 80)
+        barred = regions.dilate_mask(
+            regions.compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80
+        )
         if self.detector and not scene.chosen_subject:
-            faces = [face.covering(scene.size, scene.proxy_size) for face in scene.faces]
+            faces = [face.rescale_outward(scene.size, scene.proxy_size) for face in scene.faces]
             found = self.detector(scene.proxy)
             subject = subjects.named_subject(scene.subject, found, self.recipe.classes, faces)
             for box, name in found:
@@ -181,7 +183,7 @@ class FactoryJob(Job):
             "label": label,
             "subject": subject.box,
             "rejected": {"extra-subject": subject.rejected} if subject.rejected else {},
-            "digest": digest(image.getvalue()),
+            "digest": compute_digest(image.getvalue()),
         }
         return image.getvalue(), encode_map(subject.mask), entry
 
@@ -207,7 +209,7 @@ class FactoryJob(Job):
             seed=int(rng.integers(2**31)),
         )
         box, (x, y) = source.subject.box, label[:2]
-        box = box and box.covering(source.size, label.size).inset(x, y, -x, -y)
+        box = box and box.rescale_outward(source.size, label.size).inset(x, y, -x, -y)
         mask = laid(resize_map(source.subject.mask, label.size))
         mask[mask < FAINT] = 0  # a haze that ends at the frame would give it away
         return job, Subject(box, source.subject.name, mask, None)

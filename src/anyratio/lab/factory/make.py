@@ -11,12 +11,12 @@ from pathlib import Path
 from anyratio.batch.cluster import Cluster
 from anyratio.batch.inputs import Input, find_inputs
 from anyratio.batch.runner import Run
-from anyratio.core import stored
+from anyratio.core import serialization
 from anyratio.core.errors import ModelError, UsageError
+from anyratio.image_io.encoding import write_output_file
 from anyratio.lab.factory import dataset, models, report
 from anyratio.lab.factory.job import FactoryJob, paint_patches
 from anyratio.lab.factory.recipe import Recipe
-from anyratio.photo.write import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ def review(out: Path) -> list[str]:
     """Draw the contact sheet, and say what each filter rejected."""
     records, sheet = dataset.read_records(out), io.BytesIO()
     report.sheet(records).save(sheet, "JPEG", quality=90)
-    write_atomically(out / dataset.SHEET_NAME, sheet.getvalue())
+    write_output_file(out / dataset.SHEET_NAME, sheet.getvalue())
     return list(report.summary(records, dataset.read_quality(out)))
 
 
@@ -90,7 +90,7 @@ def _is_photo(item: Input, masks: Path | None) -> bool:
 def _claim(out: Path, job: FactoryJob) -> None:
     """One set has one recipe, and a mistyped option must not paint over days of work."""
     recipe = asdict(job.recipe) | {"masks": job.masks is not None}
-    document = stored.dumps({"version": dataset.DATASET_VERSION, "recipe": recipe})
+    document = serialization.dumps({"version": dataset.DATASET_VERSION, "recipe": recipe})
     wanted = json.loads(document)["recipe"]
     if not (out / dataset.RECIPE_NAME).exists():
         if out.is_file() or any(out.glob("[!.]*")):
@@ -100,4 +100,4 @@ def _claim(out: Path, job: FactoryJob) -> None:
         raise UsageError(
             f"{out}: was made with {', '.join(changed)}; repeat that or use a new folder"
         )
-    write_atomically(out / dataset.RECIPE_NAME, f"{document}\n".encode())
+    write_output_file(out / dataset.RECIPE_NAME, f"{document}\n".encode())

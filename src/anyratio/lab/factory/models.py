@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from anyratio.core import cores
-from anyratio.core.arrays import Pixels
 from anyratio.core.errors import PhotoError
 from anyratio.core.geometry import Box
 from anyratio.core.protocols import PaintJob
+from anyratio.imageops.arrays import Pixels
 from anyratio.lab.factory.subjects import Detection
 from anyratio.render.diffusion import DiffusionPainter
 from anyratio.render.pretrained import (
-    as_model_error,
-    check_source,
-    device_and_precision,
-    finite_picture,
+    convert_finite_image,
+    select_device_and_dtype,
+    translate_model_errors,
+    validate_model_source,
 )
+from anyratio.runtime import resources
 
 # The published settings.
 CONFIDENCE = 0.5
@@ -48,8 +48,8 @@ class Detr:
     device: str = field(default="cpu", compare=False)
 
     def classes(self) -> list[str]:
-        check_source(self.source)
-        with as_model_error(f"cannot load the detector {self.source}", "lab"):
+        validate_model_source(self.source)
+        with translate_model_errors(f"cannot load the detector {self.source}", "lab"):
             from transformers import AutoConfig
 
             return sorted(set(AutoConfig.from_pretrained(self.source).id2label.values()) - {"N/A"})
@@ -58,16 +58,16 @@ class Detr:
         processor, model = _load(
             "AutoImageProcessor", "AutoModelForObjectDetection", self.source, self.device
         )
-        with as_model_error("detection failed", "lab"):
+        with translate_model_errors("detection failed", "lab"):
             height, width = rgb.shape[:2]
             scale = self.side / math.sqrt(height * width)
             size = {"height": math.ceil(height * scale), "width": math.ceil(width * scale)}
             inputs = processor(images=Image.fromarray(rgb), size=size, return_tensors="pt")
             outputs = model(**inputs.to(model.device, model.dtype))
             (found,) = processor.post_process_object_detection(outputs, CONFIDENCE, [rgb.shape[:2]])
-        whole = Box.whole((width, height))
+        whole = Box.from_size((width, height))
         detections = (
-            Detection(Box(*map(round, box)).within(whole), model.config.id2label[label])
+            Detection(Box(*map(round, box)).intersect(whole), model.config.id2label[label])
             for box, label in zip(found["boxes"].tolist(), found["labels"].tolist(), strict=True)
         )
         return [detection for detection in detections if detection.box.area]
@@ -82,7 +82,7 @@ class Blip2:
         processor, model = _load(
             "Blip2Processor", "Blip2ForConditionalGeneration", self.source, self.device
         )
-        with as_model_error("captioning failed", "lab"):
+        with translate_model_errors("captioning failed", "lab"):
             inputs = processor(images=Image.fromarray(rgb), return_tensors="pt")
             tokens = model.generate(
                 **inputs.to(model.device, model.dtype),
@@ -101,7 +101,7 @@ class StableDiffusion:
     def __call__(self, job: PaintJob, caption: str) -> Pixels:
         """The photo is not pasted back, since the join would show where its frame is."""
         pipeline = _load_inpainter(self.source, self.device)
-        with as_model_error("outpainting failed"):
+        with translate_model_errors("outpainting failed"):
             import torch
 
             output = pipeline(
@@ -118,7 +118,7 @@ class StableDiffusion:
             )
         if any(output.nsfw_content_detected or ()):
             raise PhotoError("the diffusion model's safety checker blanked one of its canvases")
-        return np.rint(finite_picture(output) * 255).astype(np.uint8)
+        return np.rint(convert_finite_image(output) * 255).astype(np.uint8)
 
 
 def _prepare(device: str) -> tuple[str, Any]:
@@ -127,14 +127,14 @@ def _prepare(device: str) -> tuple[str, Any]:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    torch.set_num_threads(min(torch.get_num_threads(), cores.threads()))
-    return device_and_precision(device, DiffusionPainter.from_environment().dtype)
+    torch.set_num_threads(min(torch.get_num_threads(), resources.get_thread_count()))
+    return select_device_and_dtype(device, DiffusionPainter.from_environment().dtype)
 
 
 @cache
 def _load(processor_class: str, model_class: str, source: str, device: str) -> tuple[Any, Any]:
-    check_source(source)
-    with as_model_error(f"cannot load {source} on the device {device!r}", "lab"):
+    validate_model_source(source)
+    with translate_model_errors(f"cannot load {source} on the device {device!r}", "lab"):
         import transformers
 
         device, precision = _prepare(device)
@@ -145,8 +145,8 @@ def _load(processor_class: str, model_class: str, source: str, device: str) -> t
 
 @cache
 def _load_inpainter(source: str, device: str) -> Any:
-    check_source(source)
-    with as_model_error(f"cannot load {source} on the device {device!r}"):
+    validate_model_source(source)
+    with translate_model_errors(f"cannot load {source} on the device {device!r}"):
         from diffusers import StableDiffusionInpaintPipeline
 
         device, precision = _prepare(device)

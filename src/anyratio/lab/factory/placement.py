@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from anyratio.core.arrays import Mask
 from anyratio.core.geometry import AXES, Box, Size
+from anyratio.imageops.arrays import Mask
 
 AREA = (0.1, 0.5)  # of the canvas
 LONG_SIDE = (0.5, 0.9)  # of the canvas's side: redrawn from this range if it would be longer
@@ -28,7 +28,7 @@ def place(
     scale = side * math.sqrt(rng.uniform(*AREA) / (photo[0] * photo[1]))
     if scale * max(photo) > LONG_SIDE[1] * side:
         scale = rng.uniform(*LONG_SIDE) * side / max(photo)
-    canvas, label = [side, side], Box.whole(photo)
+    canvas, label = [side, side], Box.from_size(photo)
     for axis in AXES:
         length = max(1, int(photo[axis] * scale))
         start = int(rng.integers(side - length + 1))
@@ -52,15 +52,15 @@ def bad_part(photo: Size, subject: Box | None, rng: np.random.Generator) -> Box 
 
     The subject stays whole, since a cut one would show where the frame is.
     """
-    whole = Box.whole(photo)
-    held = subject and subject.inset(*[-_CLEARANCE] * 4).within(whole)
+    whole = Box.from_size(photo)
+    held = subject and subject.inset(*[-_CLEARANCE] * 4).intersect(whole)
     for _ in range(_ATTEMPTS):
         width, height = (max(1, round(length * rng.uniform(*_PART))) for length in photo)
         x, y = rng.integers([photo[0] - width + 1, photo[1] - height + 1]).tolist()
         part = Box(x, y, x + width, y + height)
         if part.area > _LARGEST_PART * whole.area:
             continue
-        if held is None or (held.within(part) == held and _lopsided(part, held)):
+        if held is None or (held.intersect(part) == held and _lopsided(part, held)):
             return part
     return None
 

@@ -13,17 +13,17 @@ import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
-from anyratio.core import stored
+from anyratio.core import serialization
 from anyratio.core.errors import UsageError
-from anyratio.core.resample import resize
+from anyratio.image_io.encoding import write_output_file
+from anyratio.image_io.source import Photo
+from anyratio.imageops.resize import resize_image
 from anyratio.lab import runs
 from anyratio.lab.factory import dataset
 from anyratio.lab.factory.recipe import QualityRecipe
 from anyratio.lab.factory.splits import draw_split
 from anyratio.lab.subject.corpus import photos_under
-from anyratio.photo.read import Photo
-from anyratio.photo.write import write_atomically
-from anyratio.render.pretrained import as_model_error, device_and_precision
+from anyratio.render.pretrained import select_device_and_dtype, translate_model_errors
 
 log = logging.getLogger(__name__)
 
@@ -103,8 +103,8 @@ class Classifier:
         )
         chances = zip(canvases, _chances(self._network, batches), strict=True)
         bad = {canvas.digest: round(chance, 4) for canvas, chance in chances}
-        document = stored.dumps({"version": dataset.DATASET_VERSION, "bad": bad})
-        write_atomically(folder / dataset.QUALITY_NAME, f"{document}\n".encode())
+        document = serialization.dumps({"version": dataset.DATASET_VERSION, "bad": bad})
+        write_output_file(folder / dataset.QUALITY_NAME, f"{document}\n".encode())
 
 
 def _train_epoch(
@@ -143,13 +143,13 @@ def _train_epoch(
 
 
 def _network(recipe: QualityRecipe, saved: dict[str, Any] | None, device: str) -> nn.Module:
-    with as_model_error(f"cannot load the backbone {recipe.backbone} on {device!r}", "lab"):
+    with translate_model_errors(f"cannot load the backbone {recipe.backbone} on {device!r}", "lab"):
         network: nn.Module = timm.create_model(
             recipe.backbone, pretrained=recipe.pretrained and not saved, num_classes=2
         )
         if saved:
             network.load_state_dict(saved["network"])
-        return network.to(device_and_precision(device)[0])
+        return network.to(select_device_and_dtype(device)[0])
 
 
 def _logits(network: nn.Module, pixels: Tensor) -> Tensor:
@@ -170,5 +170,5 @@ def _chances(network: nn.Module, batches: Iterable[Tensor]) -> list[float]:
 
 
 def _read(paths: Sequence[Path], side: int) -> Tensor:
-    pictures = (resize(Photo(path).decode().convert("RGB"), (side, side)) for path in paths)
+    pictures = (resize_image(Photo(path).decode().convert("RGB"), (side, side)) for path in paths)
     return torch.from_numpy(np.stack([np.asarray(picture) for picture in pictures]))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from anyratio.core.arrays import Pixels
+from anyratio.imageops.arrays import Pixels
 
 SPLITS = ("train", "val", "test")
 _SHARES = (0.8, 0.1, 0.1)

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import ndimage
 
-from anyratio.core.arrays import Map, Mask, Pixels
-from anyratio.core.geometry import Box, Size, box_iou
+from anyratio.core.geometry import Box, Size, compute_box_iou
+from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 from anyratio.lab.factory.dataset import ANY_SUBJECT
 
 # The paper's thresholds.
@@ -37,11 +37,11 @@ class Detector(Protocol):
 class Subject(NamedTuple):
     box: Box | None
     name: str
-    mask: Map
+    mask: FloatArray
     rejected: str | None  # the filter's reason
 
 
-def pieces(subject: Map) -> list[Box]:
+def pieces(subject: FloatArray) -> list[Box]:
     """The boxes of a subject map's separate parts, without specks and doubts."""
     parts, _ = ndimage.label(subject > _SOLID)
     sure = np.bincount(parts[subject > _SURE], minlength=parts.max() + 1)
@@ -58,7 +58,7 @@ def bounds(mask: Mask) -> Box | None:
     )
 
 
-def unnamed_subject(subject: Map, *, own: bool) -> Subject:
+def unnamed_subject(subject: FloatArray, *, own: bool) -> Subject:
     """All that the map shows, as one subject. The user's ``own`` mask has no specks."""
     found = pieces(subject)
     box = bounds(subject > _SOLID) if own else _around(found)
@@ -67,7 +67,10 @@ def unnamed_subject(subject: Map, *, own: bool) -> Subject:
 
 
 def named_subject(
-    subject: Map, detections: Sequence[Detection], classes: Sequence[str], faces: Sequence[Box]
+    subject: FloatArray,
+    detections: Sequence[Detection],
+    classes: Sequence[str],
+    faces: Sequence[Box],
 ) -> Subject:
     """The largest instance of the wanted classes, with the map cut to its box."""
     wanted = [found for found in detections if found.name in classes]
@@ -87,7 +90,7 @@ def named_subject(
 
 
 def subject_on_canvas(
-    subject: Map, found: Sequence[Box], placed: Subject, label: Box, *, known: bool
+    subject: FloatArray, found: Sequence[Box], placed: Subject, label: Box, *, known: bool
 ) -> Subject:
     """Find the ``placed`` subject again among the boxes ``found`` on the painted canvas.
 
@@ -102,7 +105,7 @@ def subject_on_canvas(
     if known:
         return placed._replace(rejected=reason)
     if placed.name == ANY_SUBJECT:
-        same = _around([box for box in found if box.within(original).area])
+        same = _around([box for box in found if box.intersect(original).area])
         found = [*found, same] if same else found
     best = max(found, key=lambda box: _iou(box, original), default=None)
     if best is None or _iou(best, original) <= SAME_SUBJECT:
@@ -126,23 +129,23 @@ def _framing_fault(box: Box | None, count: int, size: Size) -> str | None:
 
 
 def _head_and_shoulders(face: Box, person: Box) -> bool:
-    inside = face.within(person).area > face.area / 2
+    inside = face.intersect(person).area > face.area / 2
     return inside and person.y1 >= face.y0 + _SHOULDERS * face.size[1]
 
 
 def _around(boxes: Sequence[Box]) -> Box | None:
-    return Box.around(boxes) if boxes else None
+    return Box.from_union(boxes) if boxes else None
 
 
-def _cut(subject: Map, box: Box) -> Map:
+def _cut(subject: FloatArray, box: Box) -> FloatArray:
     cut = np.zeros_like(subject)
     cut[box.slices] = subject[box.slices]
     return cut
 
 
 def _iou(first: Box, second: Box) -> float:
-    return float(box_iou(np.array([first], float), np.array([second], float))[0, 0])
+    return float(compute_box_iou(np.array([first], float), np.array([second], float))[0, 0])
 
 
-def _size(values: Map) -> Size:
+def _size(values: FloatArray) -> Size:
     return values.shape[1], values.shape[0]

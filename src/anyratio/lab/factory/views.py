@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anyratio.core.geometry import AXES, Axis, Box, Size, other
+from anyratio.core.geometry import AXES, Axis, Box, Size, get_other_axis
 
 RATIOS = (1, 4 / 5, 3 / 4, 5 / 7, 2 / 3)  # short over long
 LANDSCAPE_RATIOS = (*RATIOS, 9 / 16)
@@ -28,7 +28,7 @@ def sample_view(canvas: Size, label: Box, rng: np.random.Generator) -> Box:
 
 def _sample_size(canvas: Size, label: Box, rng: np.random.Generator) -> Size:
     long: Axis = 0 if label.size[0] >= label.size[1] else 1
-    short = other(long)
+    short = get_other_axis(long)
     for _ in range(ATTEMPTS):
         flipped = rng.random() < FLIP_CHANCE
         most = min(canvas[long], label.size[long] * (LONGEST_FLIPPED if flipped else LONGEST))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from anyratio.core.errors import UsageError
-from anyratio.core.stored import reading
+from anyratio.core.serialization import open_document
 from anyratio.lab.rating.criteria import rubric_named
 
 VERSION = 1
@@ -83,6 +83,6 @@ class Answers:
 
 def _reading(what: str, path: Path) -> AbstractContextManager[dict[str, Any]]:
     try:
-        return reading(f"{what} ({path})", path.read_bytes(), VERSION)
+        return open_document(f"{what} ({path})", path.read_bytes(), VERSION)
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from error

@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from anyratio.core.errors import OutputError, UsageError
-from anyratio.core.resample import resize
+from anyratio.image_io import color_management
+from anyratio.image_io.source import Photo
+from anyratio.imageops.resize import resize_image
 from anyratio.lab.rating.criteria import rubric_named
 from anyratio.lab.rating.matching import Comparison, match
 from anyratio.lab.rating.records import VERSION, Item, Key, picture_name
-from anyratio.photo import colour
-from anyratio.photo.read import Photo
 
 LONG_SIDE = 1024  # of every picture: a result's own size would give its method away
 BACKDROP = (128, 128, 128)  # behind transparent pixels; the page's grey
@@ -90,8 +90,10 @@ def _write_blind_copy(source: Path, copy: Path) -> None:
     photo = Photo(source)
     scale = LONG_SIDE / max(photo.size)
     width, height = (max(1, round(side * scale)) for side in photo.size)
-    picture = colour.flatten(resize(photo.decode(scale), (width, height)), BACKDROP)
-    picture = colour.convert(picture, photo.metadata.profile, to_srgb=True)
+    picture = color_management.flatten_alpha(
+        resize_image(photo.decode(scale), (width, height)), BACKDROP
+    )
+    picture = color_management.convert_profile(picture, photo.metadata.profile, to_srgb=True)
     picture.save(copy, quality=95, subsampling=0)
 
 

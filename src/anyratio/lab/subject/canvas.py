@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from anyratio.lab.subject.corpus import Example
-from anyratio.perceive.preprocess import network_input
+from anyratio.perception.preprocess import make_network_input
 
 FEATURE_STRIDE = 16
 FEATURE_CHANNELS = 48
@@ -41,7 +41,7 @@ class Canvas:
 
         def fitted(layer: Image.Image) -> NDArray[np.uint8]:
             left, top, right, bottom = np.clip(window, 0, 1) * np.tile(layer.size, 2)
-            return network_input(layer, (x1 - x0, y1 - y0), (left, top, right, bottom))
+            return make_network_input(layer, (x1 - x0, y1 - y0), (left, top, right, bottom))
 
         pixels = fitted(example.picture)
         mask = fitted(example.mask) if example.mask else np.zeros(pixels.shape[:2], np.uint8)

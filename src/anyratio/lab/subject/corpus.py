@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from anyratio.batch.inputs import find_inputs
 from anyratio.core.errors import UsageError
-from anyratio.photo.opening import explained, open_image
+from anyratio.image_io.decoding import open_image, translate_decode_errors
 
 _LONGEST_SIDE = 320
 _HELD_OUT_EVERY = 25
@@ -80,7 +80,7 @@ def face_photos(folder: Path, split: str) -> list[tuple[Path, NDArray[np.float32
 
 
 def _small(path: Path, mode: str) -> Image.Image:
-    with explained(path), path.open("rb") as file:
+    with translate_decode_errors(path), path.open("rb") as file:
         opened = open_image(file)
         opened.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
         return ImageOps.exif_transpose(opened).convert(mode)

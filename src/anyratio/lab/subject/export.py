@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from anyratio.core.errors import ModelError
+from anyratio.image_io.source import Photo
 from anyratio.lab.exporting import store_as_halves, trace, write_model
 from anyratio.lab.runs import read_checkpoint
 from anyratio.lab.subject.corpus import photos_under
 from anyratio.lab.subject.network import SubjectNet
-from anyratio.perceive.models import open_session
-from anyratio.perceive.preprocess import network_input, network_size
-from anyratio.photo.read import Photo
+from anyratio.perception.models import open_session
+from anyratio.perception.preprocess import compute_network_size, make_network_input
 
 FACE_THRESHOLD = 0.4
 _CHECKED_PHOTOS = 16
@@ -44,7 +44,7 @@ def export(run: Path, photos: Path, out: Path) -> None:
     session = open_session(weights)
     for path in photos_under(photos)[:_CHECKED_PHOTOS]:
         picture = Photo(path).decode().convert("RGB")
-        pixels = network_input(picture, network_size(picture.size, side))[None]
+        pixels = make_network_input(picture, compute_network_size(picture.size, side))[None]
         pairs = zip(
             exported(torch.tensor(pixels)), session.run(None, {"pixels": pixels}), strict=True
         )

@@ -18,8 +18,8 @@ from anyratio.lab.subject.canvas import FEATURE_CHANNELS, Canvas, tile
 from anyratio.lab.subject.corpus import Example
 from anyratio.lab.subject.losses import face_loss, face_targets, mask_loss
 from anyratio.lab.subject.network import conv, normalise
-from anyratio.perceive.faces import decode_faces
-from anyratio.perceive.preprocess import network_input
+from anyratio.perception.faces import decode_faces
+from anyratio.perception.preprocess import make_network_input
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def _train_head(
     tokens: Tensor, canvases: list[Canvas], true_mask: Tensor, true_faces: Tensor, epochs: int
 ) -> _Head:
     shrink = (_MASK_SIDE, _MASK_SIDE)
-    masks = np.stack([network_input(Image.fromarray(c.subject), shrink) for c in canvases])
+    masks = np.stack([make_network_input(Image.fromarray(c.subject), shrink) for c in canvases])
     faces = np.stack([face_targets(c.faces, c.doubtful_faces, _FACE_CELLS) for c in canvases])
     head = _Head(tokens.shape[-1]).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     pool = torch.cat([true_mask.nonzero(), true_faces.nonzero(), true_faces.nonzero()])[:, 0]

@@ -23,8 +23,8 @@ from anyratio.lab.subject.network import Prediction, SubjectNet
 from anyratio.lab.subject.recipe import Recipe
 from anyratio.lab.subject.samples import Sampler
 from anyratio.lab.subject.teacher import complete_labels
-from anyratio.perceive.faces import decode_faces
-from anyratio.perceive.preprocess import network_input
+from anyratio.perception.faces import decode_faces
+from anyratio.perception.preprocess import make_network_input
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def total_loss(prediction: Prediction, batch: dict[str, Tensor]) -> dict[str, Te
 def _score(network: SubjectNet, held_out: list[corpus.Example], side: int) -> str:
     maps, faces = MapScore(), FaceScore()
     for example in held_out:
-        prediction = network(torch.tensor(network_input(example.picture, (side, side)))[None])
+        prediction = network(torch.tensor(make_network_input(example.picture, (side, side)))[None])
         if example.mask is None:
             faces.add(decode_faces(prediction.faces[0].numpy(), 0.35)[:, :4], example.faces)
         else:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from anyratio.core.geometry import Size
 from anyratio.core.scene import Scene
-from anyratio.photo.read import Photo
+from anyratio.image_io.source import Photo
 from anyratio.server.config import MEGA
 
 _CACHE_SHARE = 0.5  # about 120 photos by default

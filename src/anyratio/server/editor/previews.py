@@ -9,16 +9,16 @@ import numpy as np
 from PIL import Image
 
 from anyratio import api
-from anyratio.core.arrays import Map, Mask
 from anyratio.core.plan import Plan
-from anyratio.core.resample import size_for_area
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
-from anyratio.delivery import deliver
-from anyratio.photo import colour
-from anyratio.photo.read import Photo
-from anyratio.plan import regions
-from anyratio.plan.harm import survivors
+from anyratio.image_io import color_management
+from anyratio.image_io.source import Photo
+from anyratio.imageops.arrays import FloatArray, Mask
+from anyratio.imageops.resize import compute_size_for_area
+from anyratio.output_constraints import apply_output_constraints
+from anyratio.planning import regions
+from anyratio.planning.metrics import compute_retained_mask
 
 _SOURCE_AREA = 1_500_000  # pixels; the decoding that analysis made is large enough for it
 _RESULT_AREA = 600_000
@@ -39,7 +39,7 @@ def data_url(data: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def stencil(values: Map | Mask) -> str:
+def stencil(values: FloatArray | Mask) -> str:
     """White, and opaque where a map is 1. The page gives it a colour."""
     picture = Image.new("LA", values.shape[::-1], 255)
     picture.putalpha(Image.fromarray(np.rint(values * np.float32(255)).astype(np.uint8)))
@@ -48,18 +48,20 @@ def stencil(values: Map | Mask) -> str:
 
 def source_picture(photo: Photo) -> bytes:
     small = photo.thumbnail(_SOURCE_AREA)
-    return _encoded(colour.convert(small, photo.metadata.profile, to_srgb=True))
+    return _encoded(color_management.convert_profile(small, photo.metadata.profile, to_srgb=True))
 
 
 def result_pictures(draft: Scene, source: bytes, target: Target, plan: Plan) -> dict[str, Any]:
     """Nothing for a crop, which the page cuts from the source's picture itself."""
     if plan.method == "crop":
         return {}
-    small = replace(plan, size=size_for_area(plan.size, _RESULT_AREA), ratio=None)
-    result = deliver(api.apply_plan(source, small), target)
+    small = replace(plan, size=compute_size_for_area(plan.size, _RESULT_AREA), ratio=None)
+    result = apply_output_constraints(api.apply_plan(source, small), target)
     return {
         "picture": data_url(_encoded(result.image)),
         "painted": stencil(result.invented) if plan.paints else None,
         "seams": plan.shrink
-        and stencil(regions.filled(draft, [plan.box]) & ~survivors(draft, plan)),
+        and stencil(
+            regions.rasterize_boxes(draft, [plan.box]) & ~compute_retained_mask(draft, plan)
+        ),
     }

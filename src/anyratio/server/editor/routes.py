@@ -13,18 +13,18 @@ from fastapi import APIRouter, Depends, File, Form, HTTPException, Request, Resp
 
 from anyratio import api
 from anyratio.config.corrections import read_corrections
-from anyratio.config.targets import resolve
-from anyratio.core import stored
+from anyratio.config.targets import resolve_targets
+from anyratio.core import serialization
 from anyratio.core.errors import LimitError
+from anyratio.core.options import FORMAT_SUFFIXES, PlanOptions
 from anyratio.core.scene import Scene
-from anyratio.core.settings import SUFFIXES, Settings
 from anyratio.core.target import Target
-from anyratio.description import describe
-from anyratio.plan import regions
-from anyratio.plan.choose import check_request, decide, decide_several
+from anyratio.description import describe_decision
+from anyratio.planning import regions
+from anyratio.planning.planner import make_decision, make_decisions, validate_request
+from anyratio.server.cached_source import KeptPhoto
 from anyratio.server.editor import previews
 from anyratio.server.editor.drafts import DraftsOf, ScreenCopy, screen_copy
-from anyratio.server.kept import KeptPhoto
 from anyratio.server.parameters import FitParameters, Hints
 from anyratio.server.pictures import safe_stem
 from anyratio.server.service import Order, ServiceOf
@@ -110,14 +110,16 @@ class _Edit:
         found = _read("", [("corrections", self.corrections.encode(errors="replace"))])
         found.pop("subject", None)  # a path, which no client may name: the mask comes as an upload
         mask = self.mask.file.read() if self.mask else None
-        return api.corrected(self.service.corrected(scene, Hints.model_validate({}), mask), found)
+        return api.apply_corrections(
+            self.service.corrected(scene, Hints.model_validate({}), mask), found
+        )
 
 
 Edit = Annotated[_Edit, Depends()]
 
 
 def _json(data: dict[str, Any]) -> Response:
-    return Response(stored.dumps(data), media_type="application/json")
+    return Response(serialization.dumps(data), media_type="application/json")
 
 
 def _shape(target: Target) -> dict[str, Any]:
@@ -138,9 +140,9 @@ async def options(service: ServiceOf) -> Response:
 @router.get("/shapes")
 async def shapes(service: ServiceOf, to: str) -> Response:
     """What a typed ratio, size, name or set stands for."""
-    targets = resolve([to], service.catalogue)
+    targets = resolve_targets([to], service.catalogue)
     for target in targets:
-        check_request(target, Settings(max_pixels=service.config.max_output_pixels))
+        validate_request(target, PlanOptions(max_pixels=service.config.max_output_pixels))
     return _json({"shapes": [_shape(target) for target in targets]})
 
 
@@ -156,7 +158,7 @@ async def open_photo(
     def job() -> Response:
         found = _read(name, [(file.filename or "", file.file.read()) for file in saved or ()])
         mask_path = found.pop("subject", None)
-        scene = api.corrected(draft := sources.draft(), found)
+        scene = api.apply_corrections(draft := sources.draft(), found)
         choices = {
             target: {key: value for key, value in choice._asdict().items() if value}
             for target, choice in scene.choices.items()
@@ -182,9 +184,9 @@ async def preview(request: Request, sources: Sources, edit: Edit) -> Response:
 
     def job() -> Response:
         scene = edit.applied(sources.draft())
-        decision = decide(scene, target, settings)
+        decision = make_decision(scene, target, settings)
         pictures = previews.result_pictures(scene, screen_copy(scene), target, decision.plan)
-        return _json(describe(scene, target, decision) | pictures)
+        return _json(describe_decision(scene, target, decision) | pictures)
 
     return await sources.service.run(request, job)
 
@@ -196,10 +198,10 @@ async def details(request: Request, sources: Sources, edit: Edit) -> Response:
 
     def job() -> Response:
         scene = replace(edit.applied(sources.draft()), choices={})
-        crops = decide_several(scene, target, Settings("crop"), _SUGGESTIONS)
+        crops = make_decisions(scene, target, PlanOptions("crop"), _SUGGESTIONS)
         return _json(
             {
-                "subject": previews.stencil(regions.subject_map(scene)),
+                "subject": previews.stencil(regions.compute_subject_map(scene)),
                 "faces": scene.faces,
                 "crops": [crop.plan.box for crop in crops],
             }
@@ -215,15 +217,15 @@ async def files(request: Request, sources: Sources, edit: Edit) -> Response:
 
     def job() -> Response:
         scene = edit.applied(sources.original())
-        decision = decide(scene, order.target, order.settings)
+        decision = make_decision(scene, order.target, order.settings)
         picture = sources.service.fit(scene, order, decision)
         about = {
             "slug": picture.slug,
-            "suffix": SUFFIXES[picture.format][0],
+            "suffix": FORMAT_SUFFIXES[picture.format][0],
             **{key: picture.row[key] for key in ("review", "notes")},
         }
         return _form(
-            about=stored.dumps(about).encode(),
+            about=serialization.dumps(about).encode(),
             plan=decision.plan.to_json().encode(),
             picture=picture.data,
         )

@@ -1,0 +1,82 @@
+"""Open an image file as far as its header, and put decoders' failures into plain words."""
+
+import io
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from PIL import Image, UnidentifiedImageError
+
+from anyratio.core.errors import LimitError, PhotoError, UsageError
+from anyratio.core.limits import compute_pixel_cost, validate_source_size
+from anyratio.core.options import ANIMATED_FORMATS
+
+_READ = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
+_HEIF_START = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
+_ITEM_SIZE = re.compile(rb"\0\0\0\x14ispe\0{4}(.{8})", re.DOTALL)
+_AVIF_PIXELS = 16384**2
+_SUBFILE_TYPE, _REDUCED_COPY = 254, 1
+
+
+def open_image(file: IO[bytes]) -> Image.Image:
+    """The content decides the format."""
+    try:
+        image = Image.open(file, formats=_READ)
+    except UnidentifiedImageError:
+        file.seek(0)
+        header = file.read(4096)
+        # The AVIF decoder refuses a huge picture without a word of why.
+        for sides in _ITEM_SIZE.findall(header):
+            validate_source_size(struct.unpack(">II", sides), 1, _AVIF_PIXELS)
+        if not _HEIF_START.match(header):
+            raise
+        try:
+            from pillow_heif import HeifImageFile
+        except ModuleNotFoundError:
+            raise ValueError('HEIC needs an extra: run pip install ".[heic]" in a clone') from None
+        file.seek(0)
+        return HeifImageFile(file)  # directly, so that the host's Pillow gains no plug-in
+    if image.format == "TIFF" and image.getexif().get(_SUBFILE_TYPE) == _REDUCED_COPY:
+        raise ValueError("a camera's raw file, of which only a preview can be read; export it")
+    return image
+
+
+def count_frames(image: Image.Image) -> int:
+    """1 for a still. An animated PNG's count includes any picture kept for viewers of stills."""
+    return int(getattr(image, "n_frames", 1)) if image.format in ANIMATED_FORMATS else 1
+
+
+def read_pixel_count(source: Path | bytes) -> int:
+    """Pixels times frames, from the header; 0 if it cannot be read."""
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+            image = open_image(file)
+            return compute_pixel_cost(image.size, count_frames(image))
+    except Exception:  # reading it in earnest will name the cause
+        return 0
+
+
+@contextmanager
+def translate_decode_errors(name: object) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except LimitError as error:
+        raise LimitError(f"{name}: {error}") from error
+    except Image.DecompressionBombError as error:
+        raise LimitError(
+            f"{name}: more pixels than the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} "
+            "megapixels (twice PIL.Image.MAX_IMAGE_PIXELS)"
+        ) from error
+    except UnidentifiedImageError as error:
+        raise PhotoError(
+            f"{name}: not a JPEG, PNG, WebP, GIF, AVIF, HEIC, TIFF or BMP image, "
+            "or a rare variant of one, or its header is damaged"
+        ) from error
+    except Exception as error:  # decoders report damage with many kinds of exception
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise PhotoError(f"{name}: {' '.join(cause.split())}") from error

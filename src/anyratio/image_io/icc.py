@@ -1,0 +1,119 @@
+"""An ICC profile for files that describe their colours some other way.
+
+AVIF, HEIC and PNG may give H.273 code points, PNG a gamma and primaries, and a camera's JPEG a
+note that it is Adobe RGB. Pillow applies and writes only ICC, so each becomes a profile.
+"""
+
+import re
+import struct
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image
+
+Chromaticities = tuple[float, ...]  # x and y of white, red, green and blue
+
+_D65 = (0.3127, 0.329)
+_SRGB = (*_D65, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
+_ADOBE_RGB, _ADOBE_GAMMA = (*_D65, 0.64, 0.33, 0.21, 0.71, 0.15, 0.06), 563 / 256
+_WIDE_PRIMARIES = {
+    9: (*_D65, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),  # BT.2020
+    11: (0.314, 0.351, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),  # cinema P3
+    12: (*_D65, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),  # Display P3
+}
+_LINEAR, _PQ, _HLG = 8, 16, 18
+# Pillow reports neither PNG's cICP chunk nor the colr box of AVIF. The first is the main picture's.
+_CODE_POINTS = re.compile(rb"\0\0\0\x04cICP(.)(.)|colrnclx\0(.)\0(.)", re.DOTALL)
+_HEADER_BYTES = 65536
+_D50 = np.array([0.9642, 1, 0.8249])
+_BRADFORD = np.array(
+    [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
+)
+_DIFFUSE_WHITE = 203  # nits, from ITU-R BT.2408
+_KNEE = 0.5  # of diffuse white; highlights above it are rolled off
+_LEVELS = np.linspace(0, 1, 256)
+
+
+class Colours(NamedTuple):
+    profile: bytes | None
+    hdr: bool = False  # the profile then maps tones, so it must be applied and not passed on
+
+
+def colors_of(image: Image.Image, data: bytes) -> Colours:
+    info = image.info
+    found = image.format in {"PNG", "AVIF", "HEIF"} and _CODE_POINTS.search(data, 0, _HEADER_BYTES)
+    primaries, transfer = b"".join(filter(None, found.groups())) if found else (0, 0)
+    gamut = _WIDE_PRIMARIES.get(primaries, _SRGB)
+    # In PNG the code points outrank a profile; in the others they may be a gain map's.
+    if transfer in {_PQ, _HLG} and (image.format == "PNG" or not info.get("icc_profile")):
+        return Colours(_profile(gamut, _tone_mapped(transfer)), hdr=True)
+    if info.get("icc_profile"):
+        return Colours(info["icc_profile"])
+    if transfer == _LINEAR or gamut != _SRGB:
+        return Colours(_profile(gamut, _LEVELS if transfer == _LINEAR else _srgb_light()))
+    if image.format == "PNG" and not found and "srgb" not in info and info.get("gamma"):
+        gamut, power = info.get("chromaticity", _SRGB), 1 / info["gamma"]
+        if len(gamut) != len(_SRGB) or min(gamut) <= 0:
+            gamut = _SRGB
+        if abs(power - 2.2) > 0.05 or not np.allclose(gamut, _SRGB, atol=0.01):
+            return Colours(_profile(gamut, _LEVELS**power))
+    if image.format in {"JPEG", "MPO"} and _says_adobe_rgb(image.getexif()):
+        return Colours(_profile(_ADOBE_RGB, _LEVELS**_ADOBE_GAMMA))
+    return Colours(None)
+
+
+def _says_adobe_rgb(exif: Image.Exif) -> bool:
+    camera = exif.get_ifd(ExifTags.IFD.Exif)
+    return (
+        camera.get(ExifTags.Base.ColorSpace) == 0xFFFF
+        and ExifTags.IFD.Interop in camera
+        and exif.get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex) == "R03"
+    )
+
+
+def _srgb_light() -> NDArray[np.float64]:
+    return np.where(_LEVELS < 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+
+
+def _tone_mapped(transfer: int) -> NDArray[np.float64]:
+    """The light of each level by ITU-R BT.2100, with the highlights rolled off into 0..1."""
+    if transfer == _PQ:
+        root = _LEVELS ** (1 / 78.84375)
+        ratio = (root - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * root)
+        nits = 10_000 * ratio ** (1 / 0.1593017578125)
+    else:
+        bright = (np.exp((_LEVELS - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        nits = 1000 * np.where(_LEVELS <= 0.5, _LEVELS**2 / 3, bright) ** 1.2
+    light = nits / _DIFFUSE_WHITE
+    above = (light - _KNEE).clip(min=0) / (1 - _KNEE)
+    return np.minimum(light, _KNEE) + (1 - _KNEE) * above / (1 + above)
+
+
+def _profile(gamut: Chromaticities, light: NDArray[np.float64]) -> bytes:
+    """A version 2 display profile: a matrix, and one curve for all channels."""
+    x, y = np.reshape(gamut, (4, 2)).T
+    white, *primaries = np.stack([x / y, np.ones(4), (1 - x - y) / y], 1)
+    matrix = np.transpose(primaries) * np.linalg.solve(np.transpose(primaries), white)
+    gains = (_BRADFORD @ _D50) / (_BRADFORD @ white)
+    red, green, blue = np.linalg.solve(_BRADFORD, gains[:, None] * (_BRADFORD @ matrix)).T
+
+    def xyz(values: NDArray[np.float64]) -> bytes:
+        return b"XYZ \0\0\0\0" + np.rint(values * 65536).astype(">i4").tobytes()
+
+    curve = struct.pack(">4s4xI", b"curv", 256) + np.rint(light * 65535).astype(">u2").tobytes()
+    tags = {
+        b"desc": struct.pack(">4s4xI12s80x", b"desc", 12, b"Source RGB"),
+        b"cprt": struct.pack(">4s4x16s", b"text", b"No copyright"),
+        b"wtpt": xyz(_D50),
+        b"rXYZ": xyz(red),
+        b"gXYZ": xyz(green),
+        b"bXYZ": xyz(blue),
+        **dict.fromkeys([b"rTRC", b"gTRC", b"bTRC"], curve),
+    }
+    table, offset = struct.pack(">I", len(tags)), 132 + 12 * len(tags)
+    for name, content in tags.items():
+        table += struct.pack(">4sII", name, offset, len(content))
+        offset += len(content)
+    header = struct.pack(">I4xB3x12s12x4s28x", offset, 2, b"mntrRGB XYZ ", b"acsp")
+    return (header + xyz(_D50)[8:]).ljust(128, b"\0") + table + b"".join(tags.values())

@@ -1,0 +1,1 @@
+"""Array types and the image operations that all stages share."""

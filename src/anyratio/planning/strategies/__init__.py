@@ -1,0 +1,1 @@
+"""One planning strategy for each method."""

@@ -1,5 +1,0 @@
-"""The built-in painter: multi-scale PatchMatch on a proxy, rendered from full-size pixels."""
-
-from anyratio.render.patch.painter import paint
-
-__all__ = ["paint"]

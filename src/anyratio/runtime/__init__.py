@@ -1,0 +1,1 @@
+"""Process resources, JIT compilation, atomic writes and ONNX Runtime sessions."""

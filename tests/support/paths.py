@@ -1,0 +1,6 @@
+"""Directories of the checkout."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+STORED = ROOT / "tests" / "data"

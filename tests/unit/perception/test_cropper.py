@@ -1,0 +1,100 @@
+"""The shipped cropper, as the planner meets it."""
+
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import anyratio
+from anyratio import ModelError, OnnxFinder
+from anyratio.lab.cropper.evaluate import evaluate
+from anyratio.lab.cropper.loaders import read_examples
+from anyratio.perception import finder
+from anyratio.perception.crop_scorer import DEFAULT_CROPPER_DIRECTORY, OnnxCropper, load_cropper
+from anyratio.perception.preprocess import make_cropper_input, mirror_boxes
+from tests.support.scenes import load_sample, make_box_mask, make_noise
+
+CORNERS = np.array([[x, y, x + 0.6, y + 0.6] for y in (0, 0.4) for x in (0, 0.4)], np.float32)
+
+
+def seen(name):
+    scene = anyratio.analyse(load_sample(name))
+    return scene.proxy, scene.subject
+
+
+def blob(box):
+    mask = make_box_mask((400, 300), box)
+    return np.where(mask[..., None], make_noise((400, 300)), np.uint8(150)), mask.astype(np.float32)
+
+
+@pytest.mark.parametrize("evenly_lit", [False, True])
+def test_a_mirrored_photo_gets_a_mirrored_answer(evenly_lit):
+    rgb, subject = seen("coffee.png")
+    if evenly_lit:
+        rgb = np.maximum(rgb, rgb[:, ::-1])
+    direct, mirrored = load_cropper()(rgb, subject), load_cropper()(rgb[:, ::-1], subject[:, ::-1])
+    assert mirror_boxes(mirrored.box) == pytest.approx(direct.box, abs=1e-3)
+    assert mirrored.scores(mirror_boxes(CORNERS)) == pytest.approx(direct.scores(CORNERS), abs=0.01)
+
+
+@pytest.mark.parametrize("corner", range(4))
+def test_the_window_and_the_box_go_to_the_subject(corner):
+    x, y = (50, 270)[corner % 2], (40, 190)[corner // 2]
+    composition = load_cropper()(*blob((x, y, x + 80, y + 70)))
+    assert composition.scores(CORNERS).argmax() == corner
+    box = composition.box * (400, 300, 400, 300)
+    assert (box[:2] < (x, y)).all() and (box[2:] > (x + 80, y + 70)).all()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2000, 1), (3, 900)])
+def test_any_shape_of_picture_or_box_gets_a_sound_answer(size):
+    composition = load_cropper()(make_noise(size), np.zeros(size[::-1], np.float32))
+    x0, y0, x1, y1 = composition.box
+    assert 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1
+    assert np.isfinite(composition.scores(np.array([[0, 0, 1, 1], [0.5, 0.5, 0.5, 0.5]]))).all()
+    assert composition.scores(np.zeros((0, 4))).shape == (0,)
+
+
+def test_a_box_scores_the_same_in_any_company():
+    composition = load_cropper()(*seen("coffee.png"))
+    alone = [composition.scores(box[None])[0] for box in CORNERS]
+    assert composition.scores(CORNERS) == pytest.approx(alone, abs=1e-4)
+
+
+@given(st.integers(1, 300), st.integers(1, 300))
+def test_padding_is_even_and_keeps_the_shape(width, height):
+    white = np.full((height, width, 3), 255, np.uint8)
+    layers = make_cropper_input(white, np.ones((height, width), np.float32), 64, padded=True)
+    inside = layers[..., 3] == 255
+    assert np.array_equal(inside, inside[::-1, ::-1])
+    assert np.array_equal(inside, layers[..., 0] == 255)
+    wanted = 64 * np.array([width, height]) / max(width, height)
+    assert [inside.any(0).sum(), inside.any(1).sum()] == pytest.approx(wanted, abs=2)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "scores.onnx"])
+def test_damaged_or_missing_weights_are_named(tmp_path, name):
+    folder = shutil.copytree(DEFAULT_CROPPER_DIRECTORY, tmp_path / "w")
+    (folder / name).write_bytes((DEFAULT_CROPPER_DIRECTORY / name).read_bytes()[:-1])
+    with pytest.raises(ModelError, match=f"{name} is damaged"):
+        OnnxCropper(folder)
+    (folder / name).unlink()
+    with pytest.raises(ModelError, match=name):
+        OnnxCropper(folder)
+
+
+def test_weights_of_the_other_kind_are_refused():
+    with pytest.raises(ModelError, match="holds a subject finder, not a cropper"):
+        OnnxCropper(finder.DEFAULT_FINDER_DIRECTORY)
+    with pytest.raises(ModelError, match="holds a cropper, not a subject finder"):
+        OnnxFinder(DEFAULT_CROPPER_DIRECTORY)
+
+
+def test_it_beats_every_rule_on_photos_that_it_never_saw(data):
+    examples = read_examples(data / "fcdb", "test")[:80]
+    table = evaluate(examples, {"shipped": load_cropper()})[""]
+    shipped = table.pop("shipped")
+    for measure in ("IoU", "Placed, own size"):
+        assert np.mean(shipped[measure]) > max(np.mean(rule[measure]) for rule in table.values())

@@ -1,0 +1,101 @@
+"""The shipped network, on real photos that it was not trained on."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+import anyratio
+from anyratio import ModelError, OnnxFinder
+from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY
+from tests.support.scenes import contains_box, encode_sample, load_sample
+
+FACE = (175, 55, 275, 178)  # the astronaut's
+
+
+def test_it_finds_the_astronaut_and_her_face():
+    scene = anyratio.analyse(load_sample("astronaut.png"))
+    assert scene.subject.dtype == np.float32
+    assert 0 <= scene.subject.min() < 0.05 < 0.95 < scene.subject.max() <= 1
+    assert len(scene.faces) == 1
+    assert np.abs(np.subtract(scene.faces[0], FACE)).max() < 25
+    assert contains_box(FACE, scene.focus * 2)
+
+
+def test_the_face_wins_over_bright_clothing():
+    assert contains_box(anyratio.fit(load_sample("astronaut.png"), "5:2", "crop").plan.box, FACE)
+
+
+def test_it_finds_every_face_of_a_group():
+    group = Image.new("RGB", (900, 600), "gray")
+    for x, y in np.ndindex(5, 2):
+        group.paste(
+            load_sample("astronaut.png").crop((60, 0, 420, 512)).resize((180, 256)),
+            (180 * x, 300 * y),
+        )
+    assert len(anyratio.analyse(group).faces) == 10
+
+
+@pytest.mark.parametrize("name", ["coffee.png", "chelsea.png", "motorcycle_left.png"])
+def test_things_and_animals_have_no_face(name):
+    assert anyratio.analyse(load_sample(name)).main_faces == []
+
+
+@pytest.mark.parametrize("name", ["grass.png", "gravel.png", "brick.png", "white", "black"])
+def test_no_subject_gives_a_weak_map(name):
+    picture = load_sample(name) if "." in name else Image.new("RGB", (600, 400), name)
+    assert anyratio.analyse(picture).subject.max() < 0.4
+
+
+def test_it_finds_lettering():
+    slide = Image.new("RGB", (900, 500), "navy")
+    ImageDraw.Draw(slide).text((520, 200), "Annual report", "white", ImageFont.load_default(54))
+    assert contains_box(anyratio.fit(slide, "1:1", "crop").plan.box, (520, 200, 860, 260))
+
+
+@pytest.mark.parametrize(
+    "name", ["astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg", "camera.png"]
+)
+@pytest.mark.parametrize("target", ["9:16", "3:1"])
+def test_a_mirrored_photo_gets_the_mirrored_box(name, target):
+    picture = load_sample(name)
+    x0, y0, x1, y1 = anyratio.fit(picture, target, "crop").plan.box
+    mirrored = anyratio.fit(ImageOps.mirror(picture), target, "crop").plan.box
+    assert np.allclose(mirrored, (picture.width - x1, y0, picture.width - x0, y1), atol=1)
+
+
+@pytest.mark.parametrize("name", ["astronaut.png", "coffee.png", "rocket.jpg"])
+def test_the_output_size_does_not_move_a_box(name):
+    picture = load_sample(name)
+    data = encode_sample(picture.resize((picture.width * 7, picture.height * 7)), "JPEG")
+    boxes = [
+        anyratio.fit(data, target, "crop").plan.box for target in ("9:16", "90x160", "720x1280")
+    ]
+    assert np.ptp(boxes, axis=0).max() == 0
+
+
+def test_damaged_weights_are_refused(tmp_path):
+    shutil.copytree(DEFAULT_FINDER_DIRECTORY, tmp_path / "weights")
+    with (tmp_path / "weights/model.onnx").open("ab") as file:
+        file.write(b"\0")
+    with pytest.raises(ModelError, match="checksum"):
+        OnnxFinder(tmp_path / "weights")
+
+
+def test_all_shipped_weights_fit_in_25_megabytes():
+    assert (
+        0
+        < sum(path.stat().st_size for path in DEFAULT_FINDER_DIRECTORY.parent.rglob("*.onnx"))
+        <= 25e6
+    )
+
+
+def test_the_runtime_keeps_no_telemetry(command, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    load_sample("coffee.png").save(tmp_path / "a.jpg")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
+    assert command("subject", "a.jpg", env=environment | {"HOME": str(home)}).returncode == 0
+    assert not list(home.iterdir())

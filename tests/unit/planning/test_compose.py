@@ -1,0 +1,134 @@
+"""Free, zoomed and alternative crops: the planner enforces, whatever the cropper says."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import anyratio
+from anyratio import Box, Target, UsageError
+from anyratio.core.geometry import compute_box_iou
+from tests.support.scenes import contains_box, load_sample, make_scene
+
+
+def advised(scene, box, scores):
+    composition = SimpleNamespace(box=np.array(box, np.float32), scores=scores)
+    return anyratio.analyse(scene, cropper=lambda rgb, subject: composition)
+
+
+def smallest_first(boxes):
+    return -10 * (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+@st.composite
+def scenes_with_a_wild_cropper(draw):
+    width, height = draw(st.integers(60, 400)), draw(st.integers(60, 400))
+    corners = st.tuples(st.integers(0, width - 20), st.integers(0, height - 20))
+    faces = [(x, y, x + 20, y + 20) for x, y in draw(st.lists(corners, max_size=3))]
+    random = np.random.default_rng(draw(st.integers(0, 99)))
+    box = draw(st.lists(st.floats(-1, 2) | st.just(np.nan), min_size=4, max_size=4))
+    scene = make_scene((width, height), subject=faces, faces=faces)
+    return advised(scene, box, lambda boxes: random.normal(0, 1000, len(boxes)))
+
+
+@given(
+    scenes_with_a_wild_cropper(),
+    st.sampled_from(["1:1", "9:16", "3:1", "free", "50x40", "150x200"]),
+    st.sampled_from([{}, {"zoom": True}, {"area": 0.02}, {"area": 0.5}, {"area": 1}]),
+)
+def test_shape_pixels_and_faces_hold(scene, typed, options):
+    target = Target.parse(typed)
+    plain = (
+        anyratio.make_plan(scene, target, "crop").box if target.ratio else Box.from_size(scene.size)
+    )
+    plans = anyratio.alternatives(scene, target, 4, "crop", **options)
+    assert len({plan.box for plan in plans}) == len(plans)
+    for plan in plans:
+        width, height = plan.box.size
+        assert plan.method == "crop"
+        if target.ratio:
+            assert abs(width - height * target.ratio) <= max(1, target.ratio)
+        if target.size:
+            assert np.all(np.array(plan.box.size) >= np.minimum(target.size, plain.size))
+        assert all(
+            contains_box(plan.box, face) for face in scene.main_faces if contains_box(plain, face)
+        )
+
+
+@pytest.fixture
+def one_thing():
+    return make_scene((900, 600), subject=[(300, 200, 450, 350)])
+
+
+def test_the_cropper_decides_within_what_is_allowed(one_thing):
+    scene = advised(one_thing, (0.4, 0.1, 0.9, 0.8), smallest_first)
+    free = anyratio.make_plan(scene, "free").box
+    assert free[1:] == (60, 810, 480) and 280 < free.x0 <= 300
+    zoomed = anyratio.make_plan(scene, "1:1", zoom=True).box
+    assert zoomed.size == (336, 336) and contains_box(zoomed, (300, 200, 450, 350))
+    assert anyratio.make_plan(scene, "500x500", zoom=True).box.size == (500, 500)
+    assert anyratio.make_plan(scene, "1:1").box.size == (600, 600)
+
+
+@pytest.mark.parametrize("target", ["free", "1:1", "16:9"])
+def test_an_area_is_met(one_thing, target):
+    result = anyratio.fit(one_thing, target, area=0.25)
+    assert result.plan.box.area / (900 * 600) == pytest.approx(0.25, abs=0.01)
+    assert result.subject_kept == 1
+
+
+def test_a_keep_box_outranks_an_area(one_thing):
+    box = anyratio.make_plan(one_thing, "1:1", area=0.05, keep=(100, 100, 500, 400)).box
+    assert contains_box(box, (100, 100, 500, 400)) and box.size[0] < 430
+
+
+@pytest.mark.parametrize("target", ["free", "1:1", "4:5"])
+def test_alternatives_differ_and_keep_the_face(target):
+    scene = anyratio.analyse(load_sample("astronaut.png"))
+    boxes = [plan.box for plan in anyratio.alternatives(scene, target, 5, "crop")]
+    assert boxes[0] == anyratio.make_plan(scene, target, "crop").box
+    overlaps = compute_box_iou(np.array(boxes), np.array(boxes))
+    assert len(boxes) == 5 and overlaps[~np.eye(5, dtype=bool)].max() < 0.9
+    assert all(contains_box(box, (178, 70, 274, 169)) for box in boxes)
+
+
+def test_the_cropper_places_a_window_but_not_into_the_subject(one_thing):
+    def start(scores):
+        return anyratio.make_plan(advised(one_thing, (0, 0, 1, 1), scores), "2:3", "crop").box.x0
+
+    left, right = start(lambda boxes: -50 * boxes[:, 0]), start(lambda boxes: 50 * boxes[:, 0])
+    assert 50 <= left < start(lambda boxes: 0 * boxes[:, 0]) < right <= 300
+
+
+def test_the_shipped_cropper_zooms_in_on_a_small_subject():
+    photo = load_sample("grass.png").resize((1200, 800))
+    photo.paste(load_sample("astronaut.png").resize((200, 200)), (700, 300))
+    box = anyratio.make_plan(photo, "1:1", zoom=True).box
+    assert box.size[0] < 650 and contains_box(box, (760, 310, 820, 380))
+
+
+def test_a_focal_point_steers_a_zoom(one_thing):
+    scene = replace(advised(one_thing, (0, 0, 1, 1), smallest_first), chosen_focus=(700, 400))
+    box = anyratio.make_plan(scene, "1:1", zoom=True).box
+    assert np.abs(np.subtract(box.center, (700, 400))).max() < 40
+
+
+@pytest.mark.parametrize("options", [{"area": 0}, {"area": 30}, {"zoom": True, "method": "carve"}])
+def test_wrong_options_are_named(one_thing, options):
+    with pytest.raises(UsageError, match="area"):
+        anyratio.fit(one_thing, "1:1", **options)
+
+
+def test_make_plan_takes_every_option_of_fit():
+    options = {"format": "webp", "max_bytes": 50_000, "painter": lambda job: job.canvas}
+    photo = load_sample("coffee.png")
+    plan = anyratio.make_plan(photo, "1:1", "extend", **options)
+    assert plan.to_json() == anyratio.fit(photo, "1:1", "extend", **options).plan.to_json()
+
+
+def test_a_finder_is_not_silently_ignored_for_a_scene():
+    with pytest.raises(UsageError, match="already analysed"):
+        anyratio.analyse(anyratio.analyse(load_sample("coffee.png")), finder=anyratio.OnnxFinder())
