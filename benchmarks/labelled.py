@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from anyratio import Box
-from anyratio.lab.subject.corpus import face_photos, hold_out, masked_photos
+from anyratio.lab.perception.datasets import list_face_photos, list_masked_photos, split_holdout
 
 
 def arguments(description):
@@ -23,14 +23,14 @@ def arguments(description):
 
 def with_masks(options):
     """ECSSD, or the slice of DUTS-TR that the network did not train on."""
-    pairs = masked_photos(options.data / ("duts-tr" if options.tuning else "ecssd"))
-    for photo, mask in hold_out(pairs)[1] if options.tuning else pairs:
+    pairs = list_masked_photos(options.data / ("duts-tr" if options.tuning else "ecssd"))
+    for photo, mask in split_holdout(pairs)[1] if options.tuning else pairs:
         yield Image.open(photo).convert("RGB"), np.asarray(Image.open(mask).convert("L"))
 
 
 def with_faces(options):
     """FDDB's test split, or a sample of its train split."""
-    rows = face_photos(options.data / "fddb", "train" if options.tuning else "test")
+    rows = list_face_photos(options.data / "fddb", "train" if options.tuning else "test")
     for photo, shares in rows[::5] if options.tuning else rows:
         picture = Image.open(photo).convert("RGB")
         corners = np.rint(shares.clip(0, 1) * np.tile(picture.size, 2)).astype(int).tolist()

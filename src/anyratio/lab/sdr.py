@@ -20,7 +20,7 @@ from anyratio.core.target import Target
 from anyratio.image_io.source import Photo
 from anyratio.imageops.arrays import Mask
 from anyratio.imageops.resize import resize_mask
-from anyratio.lab.subject.corpus import photos_under
+from anyratio.lab.perception.datasets import list_photos
 from anyratio.planning import regions
 from anyratio.planning.planner import make_decision
 from anyratio.planning.strategies.retarget import plan_retarget
@@ -116,7 +116,7 @@ class Study:
     def run(self, methods: dict[str, Planner], targets: Sequence[Target]) -> Iterator[str]:
         """Yield the lines of one Markdown table for each measure."""
         scores: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
-        paths = photos_under(self.photos)
+        paths = list_photos(self.photos)
         for path in paths:
             found = api.analyse(path)
             scene = api.analyse(found, subject=self.saliency and self._partner(self.saliency, path))

@@ -12,7 +12,7 @@ from anyratio.lab.cropper.examples import Example, as_boxes
 from anyratio.lab.cropper.models import TorchCropper, load_run
 from anyratio.lab.cropper.network import CropNetwork
 from anyratio.lab.exporting import folded, store_as_halves, trace, write_model
-from anyratio.lab.subject.corpus import photos_under
+from anyratio.lab.perception.datasets import list_photos
 from anyratio.perception.crop_scorer import run_graph
 from anyratio.perception.models import open_session
 from anyratio.perception.preprocess import make_cropper_input
@@ -53,7 +53,7 @@ def export(run: Path, photos: Path, out: Path) -> None:
     graphs = graphs_of(network, recipe.side)
     looker, scorer = map(open_session, graphs.values())
     boxes = gaicd_grid(torch.ones(1))[0][::6].numpy()
-    for path in photos_under(photos)[:_CHECKED_PHOTOS]:
+    for path in list_photos(photos)[:_CHECKED_PHOTOS]:
         rgb, subject = Example(path, as_boxes([])).look()
         expected = TorchCropper(network, recipe.side)(rgb, subject)
         layers = make_cropper_input(rgb, subject, recipe.side, padded=network.padded)[None]

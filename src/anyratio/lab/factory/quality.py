@@ -22,7 +22,7 @@ from anyratio.lab import runs
 from anyratio.lab.factory import dataset
 from anyratio.lab.factory.recipe import QualityRecipe
 from anyratio.lab.factory.splits import draw_split
-from anyratio.lab.subject.corpus import photos_under
+from anyratio.lab.perception.datasets import list_photos
 from anyratio.render.pretrained import select_device_and_dtype, translate_model_errors
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class HeldOut(NamedTuple):
 
 def train(good: Path, bad: Path, run: Path, recipe: QualityRecipe, device: str = "auto") -> HeldOut:
     """Train on two folders of canvases, resuming from ``run``. One photo in five is held out."""
-    files = [photos_under(folder) for folder in (good, bad)]
+    files = [list_photos(folder) for folder in (good, bad)]
     paths = [*files[0], *files[1]]
     labels = torch.tensor([0] * len(files[0]) + [1] * len(files[1]))
     # NAME_0.jpg and NAME_1.jpg show the same photo, so they are held out together.

@@ -1,0 +1,1 @@
+"""Training and export of the perception network: subject, text, objects, heads and faces."""
