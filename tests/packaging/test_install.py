@@ -102,7 +102,7 @@ PARTS = {
     "s3": "import anyratio.batch.bucket, pyarrow.fs",
     "ray": "import anyratio.batch.cluster, ray.data",
     "diffusion": "from diffusers import StableDiffusionControlNetInpaintPipeline as p; p.__call__",
-    "lab": "import anyratio.lab.subject.export, anyratio.lab.cropper.export, transformers",
+    "lab": "import anyratio.lab.perception.export, anyratio.lab.cropper.export, transformers",
 }
 
 

@@ -10,14 +10,13 @@ import typer
 from typer import Argument, Option
 
 from anyratio.cli.console import print_stderr
-from anyratio.cli.options import Out
 from anyratio.core.errors import UsageError, make_missing_extra_error
 from anyratio.core.options import DEFAULTS
 from anyratio.core.target import Target
 from anyratio.lab.cropper import commands as cropper
 from anyratio.lab.factory import commands as factory
+from anyratio.lab.perception import commands as perception
 from anyratio.lab.rating.commands import rating_sheet, rating_tally
-from anyratio.lab.subject.recipe import Recipe
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Training, export and evaluation."
@@ -46,47 +45,8 @@ def _lab_extra() -> Iterator[None]:
         raise make_missing_extra_error(f"this needs {error.name}", "lab") from error
 
 
-for _command in (*factory.COMMANDS, *cropper.COMMANDS):
+for _command in (*factory.COMMANDS, *cropper.COMMANDS, *perception.COMMANDS):
     app.command()(_lab_extra()(_command))
-
-
-@app.command()
-def train_subject(
-    masks: Annotated[Path, _folder("Holds images/ and masks/.")],
-    faces: Annotated[Path, _folder("Holds labels.jsonl and its photos.")],
-    fonts: Annotated[Path, _folder("Fonts to draw words with.")],
-    unlabelled: Annotated[list[Path] | None, _folder("Photos for the teacher to label.")] = None,
-    faceless: Annotated[list[Path] | None, _folder("Photos known to hold no human face.")] = None,
-    out: Out = Path("runs/subject"),
-    backbone: Annotated[str, Option(help="A timm model.")] = Recipe.backbone,
-    teacher: Annotated[str, Option(help="A DINOv2 model or its folder.")] = Recipe.teacher,
-    steps: Annotated[int, Option(min=1)] = Recipe.steps,
-    seed: int = Recipe.seed,
-) -> None:
-    """Train the subject finder and export it to DIR/weights. Run it again to resume."""
-    with _lab_extra():
-        from anyratio.lab.subject.corpus import Folders
-        from anyratio.lab.subject.export import export
-        from anyratio.lab.subject.train import train
-
-        folders = Folders(masks, faces, tuple(unlabelled or ()), tuple(faceless or ()))
-        train(
-            folders, fonts, out, Recipe(backbone=backbone, teacher=teacher, steps=steps, seed=seed)
-        )
-        export(out, masks / "images", out / "weights")
-
-
-@app.command()
-def export_subject(
-    run: Annotated[Path, Argument(help="A training run's folder.")],
-    photos: Annotated[Path, _folder("Photos on which ONNX must agree with torch.")],
-    out: Out,
-) -> None:
-    """Export a run's latest checkpoint, finished or not."""
-    with _lab_extra():
-        from anyratio.lab.subject.export import export
-
-        export(run, photos, out)
 
 
 @app.command()

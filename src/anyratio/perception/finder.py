@@ -8,7 +8,7 @@ from PIL import Image
 from anyratio.core.protocols import Findings
 from anyratio.imageops.arrays import FloatArray, Pixels
 from anyratio.imageops.resize import resize_map
-from anyratio.perception.faces import decode_faces
+from anyratio.perception.detection import compute_sigmoid, decode_grid, mirror_grid
 from anyratio.perception.models import WEIGHTS, checked_session, described, loaded_once
 from anyratio.perception.preprocess import (
     compute_flip_weights,
@@ -33,11 +33,12 @@ class OnnxFinder:
             self._session = checked_session(folder, "model.onnx", description, threads)
 
     def _run(self, pixels: Pixels, *, mirrored: bool) -> list[FloatArray]:
-        if not mirrored:
-            return [output[0] for output in self._session.run(None, {"pixels": pixels[None]})]
-        outputs = self._run(np.ascontiguousarray(pixels[:, ::-1]), mirrored=False)
-        outputs[2][1] *= -1  # the faces' sideways offsets
-        return [output[..., ::-1] for output in outputs]
+        pixels = np.ascontiguousarray(pixels[:, ::-1] if mirrored else pixels)
+        outputs = self._session.run(["subject", "text", "faces"], {"pixels": pixels[None]})
+        subject, text, faces = (output[0] for output in outputs)
+        if mirrored:
+            return [subject[:, ::-1], text[:, ::-1], mirror_grid(faces, 1)]
+        return [subject, text, faces]
 
     def __call__(self, rgb: Pixels) -> Findings:
         size = rgb.shape[1], rgb.shape[0]
@@ -46,14 +47,13 @@ class OnnxFinder:
             [share * output for output in self._run(pixels, mirrored=mirrored)]
             for share, mirrored in compute_flip_weights(pixels[..., 1])
         ]
-        subject, text, faces = (np.sum(outputs, axis=0) for outputs in zip(*passes, strict=True))
+        subject, text, grid = (np.sum(outputs, axis=0) for outputs in zip(*passes, strict=True))
+        faces = decode_grid(grid, 1, self._face_threshold)
         return Findings(
-            _chances(subject, size), _chances(text, size), decode_faces(faces, self._face_threshold)
+            compute_sigmoid(resize_map(subject, size)),
+            compute_sigmoid(resize_map(text, size)),
+            np.column_stack([faces.boxes, faces.scores]),
         )
-
-
-def _chances(logits: FloatArray, size: tuple[int, int]) -> FloatArray:
-    return np.asarray(0.5 + 0.5 * np.tanh(resize_map(logits * np.float32(0.5), size)), np.float32)
 
 
 _load = loaded_once(OnnxFinder)

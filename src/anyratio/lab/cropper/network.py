@@ -10,7 +10,7 @@ from torch.nn.functional import conv2d, interpolate, max_pool2d, pad
 
 from anyratio.core.errors import ModelError, UsageError
 from anyratio.lab.cropper.recipe import Recipe
-from anyratio.lab.subject.network import normalise
+from anyratio.lab.perception.network import normalize_pixels
 
 _CLEAR_LEAD = 0.05  # how much nearer its edges must be, as a share of the picture, to score 1 more
 _EDGE = 0.35  # the least step in normalised brightness
@@ -61,7 +61,7 @@ class Planes(nn.Module):
             self.depth.requires_grad_(False)
 
     def forward(self, layers: Tensor) -> Tensor:
-        colour, subject = normalise(layers[..., :3]), layers[:, None, :, :, 3].float() / 255
+        colour, subject = normalize_pixels(layers[..., :3]), layers[:, None, :, :, 3].float() / 255
         planes = [
             colour if self.recipe.image else torch.zeros_like(colour),
             subject if self.recipe.subject else torch.zeros_like(subject),

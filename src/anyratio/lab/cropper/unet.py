@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from anyratio.lab.cropper import boxes as geometry
 from anyratio.lab.cropper.network import Backbone, Batch, CropNetwork, Planes, resized
 from anyratio.lab.cropper.recipe import Recipe
-from anyratio.lab.subject.network import conv
+from anyratio.lab.perception.network import make_conv
 
 _WIDTHS = (256, 128, 64, 32)  # of the decoder, coarsest first
 
@@ -33,7 +33,7 @@ class UNet(CropNetwork):
         self.backbone = Backbone(recipe, self.planes.channels, len(_WIDTHS), pretrained=pretrained)
         stages = list(zip(self.backbone.channels[::-1], (0, *_WIDTHS), _WIDTHS, strict=False))
         self.rises = nn.ModuleList(
-            nn.Sequential(conv(skipped + coarser, width, 3), conv(width, width, 3))
+            nn.Sequential(make_conv(skipped + coarser, width, 3), make_conv(width, width, 3))
             for skipped, coarser, width in stages
         )
         self.mark = nn.Conv2d(stages[-1][2], 1, 1)

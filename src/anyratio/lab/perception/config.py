@@ -27,3 +27,6 @@ class TrainingConfig:
     side: int = 256
     learning_rate: float = 2.5e-3
     seed: int = 0
+
+
+CPU_STEPS, CPU_BATCH_SIZE = 10000, 16  # the defaults above take weeks on a CPU

@@ -42,6 +42,12 @@ def normalize_images(images: Tensor) -> Tensor:
     return stacked.permute(0, 3, 1, 2)
 
 
+def normalize_pixels(pixels: Tensor) -> Tensor:
+    """Map ``(N, H, W, 3)`` bytes to ``(N, 3, H, W)`` in ImageNet's units."""
+    mean, std = 255 * torch.tensor([_IMAGENET_MEAN, _IMAGENET_STD], device=pixels.device)
+    return (pixels.permute(0, 3, 1, 2).float() - mean[:, None, None]) / std[:, None, None]
+
+
 def make_conv(inputs: int, outputs: int, kernel_size: int = 1, groups: int = 1) -> nn.Sequential:
     """Return a convolution with batch normalization and ReLU."""
     return nn.Sequential(

@@ -90,6 +90,11 @@ class Trainer:
         self.optimizer.step()
         return {name: loss.detach() for name, loss in losses.items()}
 
+    def load_optimizer_state(self, state: dict[str, Any]) -> None:
+        """Restore the optimizer's moments, which may come from another device."""
+        groups = self.optimizer.state_dict()["param_groups"]
+        self.optimizer.load_state_dict({"state": state["state"], "param_groups": groups})
+
     def compile_step(self) -> None:
         """Fuse the step's kernels with ``torch.compile``; the first step then takes minutes."""
         self._augment = torch.compile(augment_batch, dynamic=False)

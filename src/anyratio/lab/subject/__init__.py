@@ -1,1 +1,1 @@
-"""The subject finder: one network for subject, faces and lettering."""
+"""The version 1 subject finder's network, which exporting a version 1 training run needs."""
