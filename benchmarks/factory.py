@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from anyratio.batch.inputs import find_inputs
+from anyratio.batch.discovery import find_inputs
 from anyratio.lab.factory.dataset import read_canvases
 
 TARGET_PHOTOS, TARGET_MINUTES = 2000, 60

@@ -99,8 +99,8 @@ def test_a_git_url(install):
 PARTS = {
     "heic": "import pillow_heif; pillow_heif.HeifImageFile",
     "server": "import anyratio.server.app, anyratio.server.listen",
-    "s3": "import anyratio.batch.bucket, pyarrow.fs",
-    "ray": "import anyratio.batch.cluster, ray.data",
+    "s3": "import anyratio.batch.s3, pyarrow.fs",
+    "ray": "import anyratio.batch.executors.ray, ray.data",
     "diffusion": "from diffusers import StableDiffusionControlNetInpaintPipeline as p; p.__call__",
     "lab": "import anyratio.lab.perception.export, anyratio.lab.cropper.export, transformers",
 }

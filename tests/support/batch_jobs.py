@@ -10,8 +10,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from anyratio.batch.inputs import find_inputs
-from anyratio.batch.job import WORKER_BYTES, Job, JobOutput, JobResult
+from anyratio.batch.discovery import find_inputs
+from anyratio.batch.jobs.base import WORKER_BYTES, Job, JobOutput, JobResult
 from anyratio.batch.runner import Run
 from tests.support.paths import ROOT
 
@@ -39,20 +39,20 @@ class Copy(Job):
         facts = {"process": os.getpid(), "during": [start, time.monotonic()], "gpus": gpus}
         return JobResult([JobOutput("copy", self._row(path) | facts, files)])
 
-    def failed(self, path, error):
+    def make_failure(self, path, error):
         return JobResult([JobOutput("copy", self._row(path, error), {})])
 
     def _row(self, path, error=None):
         return {"input": str(path), "output": None, "error": error}
 
-    def program(self):
+    def compute_fingerprint(self):
         return "1"
 
-    def memory(self, pixels):
+    def estimate_memory(self, pixels):
         return WORKER_BYTES + min(pixels * 100_000, 1 << 30)
 
     @property
-    def wants_gpu(self):
+    def requires_gpu(self):
         return self.gpu
 
 
@@ -74,14 +74,6 @@ def contents(folder):
     """Every file but the record, hidden ones included."""
     files = (p for p in folder.rglob("*") if p.is_file() and p.name != ".anyratio.jsonl")
     return {p.relative_to(folder).as_posix(): p.read_bytes() for p in sorted(files)}
-
-
-def wait_until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 def start(job, paths, out, where, launcher=(), setup="", **options):

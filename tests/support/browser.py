@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.servers import PATIENCE
+from tests.support.polling import TIMEOUT_SECONDS
 
 CHROMIUM = shutil.which("chromium")
 _OFFLINE = [
@@ -17,7 +17,7 @@ _OFFLINE = [
     "--no-first-run",
 ]
 
-expect.set_options(timeout=1000 * PATIENCE)
+expect.set_options(timeout=1000 * TIMEOUT_SECONDS)
 
 
 @contextmanager

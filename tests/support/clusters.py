@@ -19,8 +19,8 @@ from unittest import mock
 import psutil
 
 from anyratio.image_io.encoding import write_output_file
-from tests.support.batch_jobs import wait_until
 from tests.support.paths import ROOT
+from tests.support.polling import wait_until
 
 LOOPBACK = "127.0.0.1"
 RAY_ENVIRONMENT = {

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-PATIENCE = 300  # seconds; a busy machine may be compiling the numba kernels
+from tests.support.polling import TIMEOUT_SECONDS, wait_until
 
 
 @dataclass
@@ -36,20 +35,22 @@ class Server:
         )
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
-    return found
-
-
 @contextmanager
 def serving(*options, token=None, key=None):
     """Fails on leaving if the server logged a traceback."""
     secrets = {"ANYRATIO_TOKEN": token, "ANYRATIO_SIGNING_KEY": key}
     environment = {name: value for name, value in (os.environ | secrets).items() if value}
-    call = [sys.executable, "-m", "anyratio", "serve", "--port", 0, "--timeout", PATIENCE, *options]
+    call = [
+        sys.executable,
+        "-m",
+        "anyratio",
+        "serve",
+        "--port",
+        0,
+        "--timeout",
+        TIMEOUT_SECONDS,
+        *options,
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "log")
         with log.open("w") as file:
@@ -60,10 +61,10 @@ def serving(*options, token=None, key=None):
             return re.search(r"serving at (\S+) ", log.read_text())
 
         try:
-            url = wait_for(announced)[1]
+            url = wait_until(announced)[1]
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             with httpx.Client(
-                base_url=url, headers=headers, timeout=PATIENCE, trust_env=False
+                base_url=url, headers=headers, timeout=TIMEOUT_SECONDS, trust_env=False
             ) as client:
                 client.get("/health").raise_for_status()
                 yield Server(url, process, client, log)
@@ -90,7 +91,7 @@ def thumbor(program, folder, *options, **settings):
         url = f"http://127.0.0.1:{bound.getsockname()[1]}"
         bound.close()
         try:
-            with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as client:
+            with httpx.Client(base_url=url, timeout=TIMEOUT_SECONDS, trust_env=False) as client:
                 client.get("/healthcheck").raise_for_status()
                 yield client
         finally:

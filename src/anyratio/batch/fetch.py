@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from anyratio.batch.bucket import Url
+from anyratio.batch.s3 import Url
 from anyratio.batch.storage import StoragePath
 from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, read_corrections
 from anyratio.core.errors import PhotoError

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from anyratio.batch import storage
-from anyratio.batch.bucket import Url
 from anyratio.batch.disk_dict import Table
+from anyratio.batch.s3 import Url
 from anyratio.batch.storage import StoragePath
 from anyratio.core import serialization
 from anyratio.core.errors import OutputError

@@ -4,12 +4,12 @@ import base64
 from pathlib import Path
 
 from anyratio.batch import storage
-from anyratio.batch.inputs import Input
-from anyratio.batch.job import JobOutput, Row
-from anyratio.batch.outputs import OutputFolder
+from anyratio.batch.discovery import Input
+from anyratio.batch.jobs.base import JobOutput, Row
 from anyratio.batch.resume import Result, Standing
 from anyratio.batch.storage import StoragePath, compute_digest
 from anyratio.batch.task import Performed
+from anyratio.batch.writer import OutputFolder
 from anyratio.report import Preview, Report, pictures_in
 
 
@@ -48,14 +48,14 @@ class RunReport:
             key = _key(standing and standing.digest, result)
             source, preview = self._earlier.get(key, (None, None))
             if performed and performed.shown:
-                source, remade = performed.shown.source_preview, performed.shown.outcomes[index]
+                source, remade = performed.shown.source_preview, performed.shown.outputs[index]
                 painted = base64.b64decode(result.painted) if result.painted else None
                 preview = remade.preview and Preview(remade.preview.picture, painted)
             skipped.append((key, preview))
         if performed:
             source = performed.done.source_preview or source
             results = {part: iter(each) for part, each in made.items()}
-            for outcome in performed.done.outcomes:
+            for outcome in performed.done.outputs:
                 key = _key(performed.digest, next(results[outcome.part])) if made else ""
                 fresh[id(outcome.row)] = key, outcome.preview
         shown = [skipped.pop(0) if row["skipped"] else fresh[id(row)] for row in rows]

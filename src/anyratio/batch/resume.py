@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from anyratio.batch import storage
-from anyratio.batch.bucket import Url
+from anyratio.batch.discovery import Input
 from anyratio.batch.disk_dict import Table
 from anyratio.batch.fetch import bucket_corrections
-from anyratio.batch.inputs import Input
-from anyratio.batch.job import Job, JobOutput, Row
+from anyratio.batch.fingerprint import recipe
+from anyratio.batch.jobs.base import Job, JobOutput, Row
 from anyratio.batch.journal import Claim
-from anyratio.batch.outputs import OutputFolder, Written, name_start, owner
-from anyratio.batch.recipe import recipe
+from anyratio.batch.s3 import Url
 from anyratio.batch.storage import Stamp, StoragePath, compute_digest
+from anyratio.batch.writer import OutputFolder, Written, name_start, owner
 from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, load_corrections
 
 _FEW = 20  # inputs; for more, listing a bucket's folders is quicker than asking about each file
@@ -90,7 +90,10 @@ class Progress:
     def __init__(self, job: Job, out: OutputFolder, input_count: int, *, force: bool) -> None:
         self._job, self._out, self._force = job, out, force
         self._start = str(out.folder / "x")[:-1]
-        self._settings = {part: recipe(job.only([part]), job.program()) for part in job.parts()}
+        self._settings = {
+            part: recipe(job.select_parts([part]), job.compute_fingerprint())
+            for part in job.get_parts()
+        }
         self._listed: Table[Stamp | None] | None = Table() if input_count > _FEW else None
         self._fetch = lru_cache(4)(Url.read_bytes)  # a manifest serves its whole folder
         self._recipe = lru_cache(256)(
@@ -170,7 +173,7 @@ class Progress:
             text = str(photo)
             beside = text.removesuffix(photo.name) + MANIFEST_NAME, text + SIDECAR_SUFFIX
             corrected = any(os.access(file, os.F_OK) for file in beside)
-            others = load_corrections(photo) if corrected else {}, self._job.reads(photo)
+            others = load_corrections(photo) if corrected else {}, self._job.get_dependencies(photo)
             return {}, ascii(subfolder) + (recipe(*others) if any(others) else "")
         corrections = bucket_corrections(photo, self._stamp, self._fetch)
         mask = corrections.get("subject")

@@ -7,18 +7,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from anyratio.batch import workers
-from anyratio.batch.bucket import Url
-from anyratio.batch.cluster import Cluster
+from anyratio.batch.discovery import Input, Inputs
 from anyratio.batch.disk_dict import Table
-from anyratio.batch.inputs import Input, Inputs
-from anyratio.batch.job import Job, JobOutput, Row, format_error
+from anyratio.batch.executors import local as workers
+from anyratio.batch.executors.ray import Cluster
+from anyratio.batch.jobs.base import Job, JobOutput, Row, format_error
 from anyratio.batch.journal import Claim
-from anyratio.batch.outputs import OutputFolder, Written, already_written, owner
 from anyratio.batch.reporting import RunReport
 from anyratio.batch.resume import Progress, Result, Standing
+from anyratio.batch.s3 import Url
 from anyratio.batch.storage import DiskFull, StoragePath
 from anyratio.batch.task import Performed, Performer, Task, failure
+from anyratio.batch.writer import OutputFolder, Written, already_written, owner
 from anyratio.core.errors import OutputError, UsageError
 from anyratio.runtime import resources
 
@@ -54,7 +54,7 @@ class Run:
 
         ``where`` is a cluster, or how many cores to use here. Skipped results are yielded too.
         """
-        self._job, self._parts = job, list(job.parts())
+        self._job, self._parts = job, list(job.get_parts())
         self._claim_late = isinstance(where, Cluster)  # its actors cannot reach the record
         self._progress = Progress(job, self._out, len(self._items), force=self._force)
         try:
@@ -89,7 +89,7 @@ class Run:
                 if not (started := busy.pop(performed.number)):
                     continue
                 state = started._replace(performed=performed)
-                if not any(outcome.files for outcome in performed.done.outcomes):
+                if not any(outcome.files for outcome in performed.done.outputs):
                     state = self._record(state)
                 if performed.number != turn:
                     ready[performed.number] = state
@@ -145,7 +145,7 @@ class Run:
             yield performer(next(tasks), workers.attempt)
             return
         # Every worker would load its own gigabytes of a GPU job's weights.
-        size = min(count, where or (1 if job.wants_gpu else budget))
+        size = min(count, where or (1 if job.requires_gpu else budget))
         with closing(
             workers.Pool(size, max(1, budget // size), resources.get_available_memory())
         ) as pool:
@@ -160,7 +160,7 @@ class Run:
         failed = set()
         siblings = [file for result in standing.results() for file in result.files]
         siblings += (file for files in performed.written.values() for file in files)
-        for index, outcome in enumerate(performed.done.outcomes):
+        for index, outcome in enumerate(performed.done.outputs):
             if files := already_written(item, outcome, siblings):
                 self._claim(standing, outcome, files)
             else:
@@ -199,7 +199,7 @@ class Run:
         by_part: dict[str, list[Row]] = {part: [] for part in self._parts}
         for name, part in standing.finished.items() if standing else ():
             by_part[name] = [self._progress.skipped_row(item, result) for result in part.results]
-        for outcome in performed.done.outcomes if performed else ():
+        for outcome in performed.done.outputs if performed else ():
             outcome.row["skipped"] = False
             by_part[outcome.part].append(outcome.row)
         rows = [row for part in by_part.values() for row in part]

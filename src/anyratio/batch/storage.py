@@ -6,7 +6,7 @@ import os
 import stat
 from pathlib import Path
 
-from anyratio.batch.bucket import Url
+from anyratio.batch.s3 import Url
 from anyratio.core.errors import OutputError
 from anyratio.runtime.atomic_write import write_atomic
 

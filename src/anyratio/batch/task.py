@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from anyratio.batch import storage
-from anyratio.batch.bucket import Url
+from anyratio.batch.discovery import Input
+from anyratio.batch.executors.local import Pool, attempt
 from anyratio.batch.fetch import bucket_corrections, on_disk
-from anyratio.batch.inputs import Input
-from anyratio.batch.job import Job, JobOutput, JobResult, Row, format_error
+from anyratio.batch.jobs.base import Job, JobOutput, JobResult, Row, format_error
 from anyratio.batch.journal import Claim
-from anyratio.batch.outputs import Slot, Written, name_start, owner
+from anyratio.batch.s3 import Url
 from anyratio.batch.storage import DiskFull, Stamp, StoragePath
-from anyratio.batch.workers import Pool, attempt
+from anyratio.batch.writer import Slot, Written, name_start, owner
 from anyratio.core.errors import OutputError, PhotoError
 from anyratio.report import previews
 
@@ -63,12 +63,12 @@ class _PreviewJob(Job):
         ]
         return JobResult(outcomes, previews.photo_preview(path))
 
-    def failed(self, path: Path, error: str) -> JobResult:
+    def make_failure(self, path: Path, error: str) -> JobResult:
         return JobResult([JobOutput("", row, {}) for row in self.rows])
 
 
 def _renamed(done: JobResult, path: Path, name: str) -> JobResult:
-    for row in (outcome.row for outcome in done.outcomes if str(path) != name):
+    for row in (outcome.row for outcome in done.outputs if str(path) != name):
         row["input"] = name
         row["error"] = row["error"] and row["error"].replace(str(path), name)
     return done
@@ -76,8 +76,8 @@ def _renamed(done: JobResult, path: Path, name: str) -> JobResult:
 
 def failure(job: Job, item: Input, error: str) -> JobResult:
     path = Path(item.name)
-    done = job.failed(path, error)
-    for outcome in done.outcomes:
+    done = job.make_failure(path, error)
+    for outcome in done.outputs:
         outcome.row["input"] = item.name
     return done
 
@@ -101,7 +101,7 @@ class Performer:
     claim: Callable[[Claim], None] | None = None
 
     def __call__(self, task: Task, compute: Compute) -> Performed:
-        job, item = self.job.only(task.parts), task.item
+        job, item = self.job.select_parts(task.parts), task.item
         with ExitStack() as stack:
             try:
                 path = stack.enter_context(on_disk(item.path, task.corrections))
@@ -111,17 +111,17 @@ class Performer:
                 )
             done = _renamed(compute(job, path), path, item.name) if task.parts else JobResult([])
             shown = compute(_PreviewJob(task.shown), path) if task.shown else None
-            worked = any(not outcome.row["error"] for outcome in done.outcomes)
+            worked = any(not outcome.row["error"] for outcome in done.outputs)
             digest = storage.compute_file_digest(path) if worked else None
             if not isinstance(item.path, Url) and storage.stamp(path) != task.stamp:
                 digest = None
         outcomes, written = [], {}
-        for index, outcome in enumerate(done.outcomes):
+        for index, outcome in enumerate(done.outputs):
             files = self._write(task, outcome) if outcome.files and task.own is not None else None
             if files is not None:
                 written[index] = files
             outcomes.append(outcome if files is None else outcome._replace(files={}))
-        return Performed(task.number, done._replace(outcomes=outcomes), written, digest, shown)
+        return Performed(task.number, done._replace(outputs=outcomes), written, digest, shown)
 
     def _write(self, task: Task, outcome: JobOutput) -> list[Written] | None:
         slot = Slot(self.out, name_start(task.item, outcome), owner(task.source, outcome.label))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import typer
 
-from anyratio.batch.cluster import Cluster
-from anyratio.batch.inputs import Inputs, find_inputs
-from anyratio.batch.job import Job, Row
+from anyratio.batch.discovery import Inputs, find_inputs
+from anyratio.batch.executors.ray import Cluster
+from anyratio.batch.jobs.base import Job, Row
 from anyratio.batch.runner import Run
 from anyratio.batch.storage import StoragePath, parse_storage_path
 from anyratio.cli import pipes

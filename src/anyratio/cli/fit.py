@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from anyratio.batch.cluster import Cluster
-from anyratio.batch.fit_job import FitJob
+from anyratio.batch.executors.ray import Cluster
+from anyratio.batch.jobs.fit import FitJob
 from anyratio.batch.naming import DEFAULT_TEMPLATE, Template
 from anyratio.cli.console import run_and_report
 from anyratio.cli.options import (

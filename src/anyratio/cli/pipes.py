@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 
-from anyratio.batch import workers
-from anyratio.batch.inputs import Input, Inputs
-from anyratio.batch.job import Job, Row
-from anyratio.batch.lists import read_list
+from anyratio.batch.discovery import Input, Inputs
+from anyratio.batch.executors import local as workers
+from anyratio.batch.jobs.base import Job, Row
+from anyratio.batch.path_lists import read_list
 from anyratio.batch.task import compute_input
 from anyratio.core.errors import OutputError, UsageError
 from anyratio.runtime import resources
@@ -58,12 +58,12 @@ def listed_paths(file: str) -> Iterator[str]:
 
 def send_to_stdout(job: Job, items: Inputs) -> Row:
     one = "standard output takes one picture, from one photo; give -o DIR for more"
-    if len(items) > 1 or len(job.parts()) > 1:
+    if len(items) > 1 or len(job.get_parts()) > 1:
         raise UsageError(one)
     if sys.stdout.isatty():
         raise UsageError("a picture cannot go to a terminal; redirect it, or give -o DIR")
     workers.configure_process(resources.get_thread_count())
-    outcome, *others = compute_input(job, next(iter(items))).outcomes
+    outcome, *others = compute_input(job, next(iter(items))).outputs
     if not outcome.row["error"]:
         if others or len(outcome.files) != 1:
             raise UsageError(one)

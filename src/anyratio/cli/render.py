@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from anyratio import api
-from anyratio.batch.workers import configure_process
+from anyratio.batch.executors.local import configure_process
 from anyratio.cli.console import print_stderr
 from anyratio.cli.options import MaxPixels, Quality
 from anyratio.core.errors import OutputError, UsageError

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from anyratio.batch.workers import configure_process
+from anyratio.batch.executors.local import configure_process
 from anyratio.cli.console import print_stderr
 from anyratio.cli.options import Cropper, TargetsFile, Weights
 from anyratio.core.errors import make_missing_extra_error

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from anyratio.batch.cluster import Cluster
-from anyratio.batch.subject_job import SubjectJob
+from anyratio.batch.executors.ray import Cluster
+from anyratio.batch.jobs.subject import SubjectJob
 from anyratio.cli.console import run_and_report
 from anyratio.cli.options import Force, Json, Listed, MaxPixels, Ray, Sources, Weights, Workers
 from anyratio.core.limits import MAX_PIXELS

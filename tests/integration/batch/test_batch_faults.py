@@ -12,10 +12,11 @@ import psutil
 import pytest
 
 from anyratio.batch import storage
-from anyratio.batch.job import WORKER_BYTES
-from anyratio.batch.subject_job import SubjectJob
+from anyratio.batch.jobs.base import WORKER_BYTES
+from anyratio.batch.jobs.subject import SubjectJob
 from anyratio.runtime import resources
-from tests.support.batch_jobs import Copy, contents, finish, put, run, start, wait_until
+from tests.support.batch_jobs import Copy, contents, finish, put, run, start
+from tests.support.polling import wait_until
 from tests.support.scenes import encode_sample, load_sample, make_noise
 
 IN, OUT = Path("in"), Path("out")
@@ -142,7 +143,7 @@ def test_files_and_folders_that_may_not_be_read_get_a_line_each(tmp_path):
 def test_huge_photos_are_worked_on_one_at_a_time(tmp_path, monkeypatch):
     small, huge = (encode_sample(make_noise(size), "JPEG") for size in ((4, 4), (100, 100)))
     monkeypatch.setattr(
-        resources, "spare_memory", lambda: Copy().memory(100 * 100) + WORKER_BYTES // 2
+        resources, "spare_memory", lambda: Copy().estimate_memory(100 * 100) + WORKER_BYTES // 2
     )
     for index, path in enumerate(put(IN, *(f"{number}slow.jpg" for number in range(9)))):
         path.write_bytes(huge if index in {2, 3, 4, 7} else small)

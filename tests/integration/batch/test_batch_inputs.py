@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anyratio.batch import lists, workers
-from anyratio.batch.inputs import find_inputs
-from anyratio.batch.lists import read_list
+from anyratio.batch import path_lists as lists
+from anyratio.batch.discovery import find_inputs
+from anyratio.batch.executors import local as workers
 from anyratio.batch.naming import Template
+from anyratio.batch.path_lists import read_list
 from anyratio.cli.console import run_and_report
 from anyratio.config.targets import resolve_targets
 from anyratio.core.errors import UsageError

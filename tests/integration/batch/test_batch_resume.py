@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from anyratio.batch import recipe, workers
-from anyratio.batch.fit_job import FitJob
-from anyratio.batch.inputs import find_inputs
+from anyratio.batch import fingerprint as recipe
+from anyratio.batch.discovery import find_inputs
+from anyratio.batch.executors import local as workers
+from anyratio.batch.jobs.fit import FitJob
 from anyratio.batch.naming import Template
 from anyratio.batch.runner import Run
 from anyratio.config.targets import resolve_targets
@@ -138,9 +139,12 @@ def test_the_program_counts_by_its_source_and_its_models(finished, tmp_path, mon
 
 def test_other_diffusion_models_count_only_for_that_fill(monkeypatch):
     jobs = JOB, replace(JOB, settings=PlanOptions(fill="diffusion"))
-    before = [job.program() for job in jobs]
+    before = [job.compute_fingerprint() for job in jobs]
     monkeypatch.setenv("ANYRATIO_DIFFUSION_STEPS", "7")
-    assert [job.program() == old for job, old in zip(jobs, before, strict=True)] == [True, False]
+    assert [job.compute_fingerprint() == old for job, old in zip(jobs, before, strict=True)] == [
+        True,
+        False,
+    ]
 
 
 def test_a_deleted_result_comes_back_and_an_edited_one_is_kept(finished):
@@ -164,7 +168,7 @@ def test_targets_that_come_out_as_one_file_share_it(finished):
     targets = resolve_targets(["2:1@200w,400w"])
     job = FitJob(targets, PlanOptions("crop", enlarge=False), template=Template("{stem}-{width}w"))
     out = Path("widths")
-    assert redone(job.only(["2:1@200w"]), out=out) == ["a-120w", "b-120w"]
+    assert redone(job.select_parts(["2:1@200w"]), out=out) == ["a-120w", "b-120w"]
     assert redone(job, out=out) == ["a-120w", "b-120w"]
     assert redone(job, out=out) == []
     Image.fromarray(make_noise((120, 80), seed=9)).save(IN / "a.bmp")

@@ -19,8 +19,9 @@ from playwright.sync_api import expect
 import anyratio
 from anyratio.core.target import Target
 from tests.support.browser import CHROMIUM, chromium, drag, settle, spot
+from tests.support.polling import TIMEOUT_SECONDS
 from tests.support.scenes import contains_box, encode_sample, load_sample, make_box_mask, make_noise
-from tests.support.servers import PATIENCE, serving
+from tests.support.servers import serving
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
 
@@ -52,7 +53,7 @@ def visit(browser):
         pages.append(
             page := browser.new_page(storage_state=state, reduced_motion="reduce", **options)
         )
-        page.set_default_timeout(1000 * PATIENCE)
+        page.set_default_timeout(1000 * TIMEOUT_SECONDS)
         page.on("pageerror", faults.append)
         page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
         page.goto(url)

@@ -9,14 +9,16 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from anyratio.batch import bucket, cluster
-from anyratio.batch.bucket import Url
-from anyratio.batch.cluster import Cluster
-from anyratio.batch.inputs import Input
+from anyratio.batch import s3 as bucket
+from anyratio.batch.discovery import Input
+from anyratio.batch.executors import ray as cluster
+from anyratio.batch.executors.ray import Cluster
+from anyratio.batch.s3 import Url
 from anyratio.batch.task import Performer, Task
 from anyratio.core.errors import ModelError
-from tests.support.batch_jobs import Copy, contents, finish, put, run, start, wait_until
+from tests.support.batch_jobs import Copy, contents, finish, put, run, start
 from tests.support.clusters import LOOPBACK, family, free_ports, kill, ray_cluster, s3_server
+from tests.support.polling import wait_until
 from tests.support.scenes import encode_sample, load_sample, make_box_mask, make_noise
 
 
@@ -194,8 +196,10 @@ def acted(tmp_path, program, marker):
 
 
 def test_a_node_without_the_drivers_disk_sends_its_files_back(tmp_path):
-    [performed] = acted(tmp_path, Copy().program(), "a marker that this node cannot see")
-    assert performed.done.outcomes[0].files == {"_copy.jpg": b"a.jpg"}
+    [performed] = acted(
+        tmp_path, Copy().compute_fingerprint(), "a marker that this node cannot see"
+    )
+    assert performed.done.outputs[0].files == {"_copy.jpg": b"a.jpg"}
     assert not (tmp_path / "out").exists()
 
 

@@ -15,8 +15,9 @@ from PIL import Image
 
 import anyratio
 from anyratio.server.pictures import content_disposition, safe_stem
+from tests.support.polling import TIMEOUT_SECONDS, wait_until
 from tests.support.scenes import encode_sample, load_sample, make_box_mask, make_noise
-from tests.support.servers import PATIENCE, serving, wait_for
+from tests.support.servers import serving
 
 PHOTO = encode_sample(load_sample("astronaut.png").resize((320, 320)), "JPEG")
 
@@ -225,7 +226,7 @@ def begun_upload(server):
     request = server.client.build_request("POST", "/fit?to=2:1", files={"image": PHOTO})
     lines = ["POST /fit?to=2:1 HTTP/1.1", "Expect: 100-continue"]
     lines += [f"{name}: {value}" for name, value in request.headers.items()]
-    connection = socket.create_connection((request.url.host, request.url.port), PATIENCE)
+    connection = socket.create_connection((request.url.host, request.url.port), TIMEOUT_SECONDS)
     stream = connection.makefile("rwb")
     stream.write("\r\n".join([*lines, "\r\n"]).encode())
     stream.flush()
@@ -246,11 +247,11 @@ def test_sigterm_lets_requests_finish():
             except httpx.TransportError:
                 return True
 
-        wait_for(closed)
+        wait_until(closed)
         stream.write(body)
         stream.flush()
         assert stream.read().endswith(anyratio.fit(PHOTO, "2:1").encode())
-        assert server.process.wait(PATIENCE) == 0
+        assert server.process.wait(TIMEOUT_SECONDS) == 0
 
 
 def test_a_stalled_upload_is_cut_off():

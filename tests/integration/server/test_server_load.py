@@ -17,8 +17,8 @@ from anyratio.server import ServerConfig, encoding, rendition_url, service
 from anyratio.server.app import create_app
 from anyratio.server.scenes import SceneCache
 from anyratio.server.work import PixelBudget, WorkQueue
+from tests.support.polling import TIMEOUT_SECONDS, wait_until
 from tests.support.scenes import encode_sample, make_noise
-from tests.support.servers import PATIENCE, wait_for
 
 PHOTO = encode_sample(make_noise((60, 40)), "PNG")
 
@@ -34,7 +34,7 @@ def hold(monkeypatch):
 
     def held(*arguments):
         hold.reached.set()
-        assert hold.go.wait(PATIENCE)
+        assert hold.go.wait(TIMEOUT_SECONDS)
         return decide(*arguments)
 
     monkeypatch.setattr(service, "make_decision", held)
@@ -44,13 +44,13 @@ def hold(monkeypatch):
 
 def test_a_full_queue_refuses_work_but_not_health_or_cached_pictures(hold, tmp_path):
     (tmp_path / "a.png").write_bytes(PHOTO)
-    options = {"workers": 1, "queue": 1, "timeout": PATIENCE, "folder": tmp_path}
+    options = {"workers": 1, "queue": 1, "timeout": TIMEOUT_SECONDS, "folder": tmp_path}
     with client_of(**options) as client, ThreadPoolExecutor(2) as pool:
         hold.go.set()
         cached = client.get("/renditions/a.png?to=1:1").content
         hold.go.clear()
         slow = [pool.submit(client.get, f"/renditions/a.png?to={to}") for to in ("2:1", "3:1")]
-        wait_for(lambda: "anyratio_jobs 2.0" in client.get("/metrics").text)
+        wait_until(lambda: "anyratio_jobs 2.0" in client.get("/metrics").text)
         for refused in (
             client.get("/renditions/a.png?to=4:1"),
             client.post("/analyse", files={"image": PHOTO}),
@@ -64,16 +64,19 @@ def test_a_full_queue_refuses_work_but_not_health_or_cached_pictures(hold, tmp_p
 
 def test_a_photo_replaced_in_mid_request_is_read_again(hold, tmp_path):
     (tmp_path / "a.png").write_bytes(PHOTO)
-    with client_of(folder=tmp_path, timeout=PATIENCE) as client, ThreadPoolExecutor(1) as pool:
+    with (
+        client_of(folder=tmp_path, timeout=TIMEOUT_SECONDS) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
         answer = pool.submit(client.get, "/renditions/a.png?to=1:1")
-        assert hold.reached.wait(PATIENCE)
+        assert hold.reached.wait(TIMEOUT_SECONDS)
         (tmp_path / "a.png").write_bytes(encode_sample(make_noise((20, 30)), "PNG"))
         hold.go.set()
         assert answer.result().headers["anyratio-size"] == "20,20"
 
 
 def test_late_work_is_refused_keeps_its_place_and_stops_early(hold):
-    with client_of(workers=1, queue=0, timeout=PATIENCE) as client:
+    with client_of(workers=1, queue=0, timeout=TIMEOUT_SECONDS) as client:
         work = client.app.state.service.work
         client.post("/analyse", files={"image": PHOTO}).raise_for_status()
         work.timeout = 0.2
@@ -82,7 +85,7 @@ def test_late_work_is_refused_keeps_its_place_and_stops_early(hold):
             assert late.status_code == 503
         assert "queue is full" in client.post("/analyse", files={"image": PHOTO}).text
         hold.go.set()
-        wait_for(lambda: not len(work))
+        wait_until(lambda: not len(work))
         assert "anyratio_results_total{" not in client.get("/metrics").text
 
 
@@ -93,9 +96,9 @@ def test_work_that_nobody_waits_for_leaves_the_queue():
         return {"type": "http.disconnect"}
 
     async def scenario():
-        work = WorkQueue(1, 1, PATIENCE)
+        work = WorkQueue(1, 1, TIMEOUT_SECONDS)
         stays = SimpleNamespace(receive=asyncio.Event().wait)
-        first = asyncio.create_task(work.run(stays, lambda: go.wait(PATIENCE)))
+        first = asyncio.create_task(work.run(stays, lambda: go.wait(TIMEOUT_SECONDS)))
         await asyncio.sleep(0)
         with pytest.raises(HTTPException, match="left"):
             await work.run(SimpleNamespace(receive=gone), lambda: ran.append("abandoned"))
@@ -120,7 +123,7 @@ def test_large_results_take_turns_and_small_ones_share():
         with budget.taking(40), budget.taking(60):
             pool.submit(large)
             assert not entered.wait(0.1)
-        assert entered.wait(PATIENCE)
+        assert entered.wait(TIMEOUT_SECONDS)
 
 
 def test_a_large_tiff_from_another_process_is_the_same_file(monkeypatch):

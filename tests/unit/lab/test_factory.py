@@ -189,7 +189,7 @@ def made(photos, out, painter=paint_blue, **settings):
     out.mkdir()
     (out / dataset.RECIPE_NAME).write_text('{"version": 1, "recipe": {}}')
     for path in photos.rglob("*.png"):
-        for ending, data in job(path).outcomes[0].files.items():
+        for ending, data in job(path).outputs[0].files.items():
             (out / (path.stem + ending)).write_bytes(data)
     return dataset.read_canvases(out, filters=())
 
@@ -221,7 +221,7 @@ def test_the_cpu_route_detects_once_for_each_photo(tmp_path):
 
     recipe = Recipe(side=128, canvases=2, classes=("person",))
     job = FactoryJob(recipe, tmp_path, detector=detect, painter=paint_blue)
-    record = json.loads(job(tmp_path / "a.png").outcomes[0].files[dataset.RECORD_ENDING])
+    record = json.loads(job(tmp_path / "a.png").outputs[0].files[dataset.RECORD_ENDING])
     assert (record["class"], len(record["canvases"]), calls) == ("person", 2, [(200, 200, 3)])
 
 

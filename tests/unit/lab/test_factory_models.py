@@ -125,7 +125,7 @@ def test_the_papers_route_paints_outside_the_label_from_the_caption(recipe, phot
     pictures = spy(monkeypatch, AutoencoderKL, "encode")
     passes = spy(monkeypatch, UNet2DConditionModel, "forward")
     job = make.job_for(replace(recipe, classes=("cat",)), photo.parent, device="cpu")
-    files = job(photo).outcomes[0].files
+    files = job(photo).outputs[0].files
     record = json.loads(files[dataset.RECORD_ENDING])
     assert record["class"] == "cat" and Image.open(io.BytesIO(files["_0.jpg"])).size == (64, 64)
 

@@ -56,7 +56,7 @@ def factory(
     ] = None,
 ) -> None:
     """Outpaint photos into a training set for the cropper. Run it again to resume."""
-    from anyratio.batch.cluster import Cluster
+    from anyratio.batch.executors.ray import Cluster
     from anyratio.lab.factory import make
 
     recipe = Recipe(

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from anyratio import api
-from anyratio.batch.job import WORKER_BYTES, Job, JobOutput, JobResult
+from anyratio.batch.jobs.base import WORKER_BYTES, Job, JobOutput, JobResult
 from anyratio.batch.storage import compute_digest
 from anyratio.core import serialization
 from anyratio.core.errors import ModelError, PhotoError
@@ -78,27 +78,27 @@ class FactoryJob(Job):
         try:
             return self._done(path, self._files(path))
         except ModelError as error:
-            done = self.failed(path, str(error))
-            done.outcomes[0].row["fatal"] = True  # every other photo would fail alike
+            done = self.make_failure(path, str(error))
+            done.outputs[0].row["fatal"] = True  # every other photo would fail alike
             return done
 
-    def failed(self, path: Path, error: str) -> JobResult:
+    def make_failure(self, path: Path, error: str) -> JobResult:
         return self._done(path, {}, error)
 
-    def reads(self, path: Path) -> Sequence[Path]:
+    def get_dependencies(self, path: Path) -> Sequence[Path]:
         if self.masks is None:
             return []
         return [self.masks / path.relative_to(self.photos).with_suffix(".png")]
 
-    def program(self) -> str:
+    def compute_fingerprint(self) -> str:
         # Days of painting must outlive an upgrade; any canvas of this format is still a good one.
         return f"training set {dataset.DATASET_VERSION}"
 
-    def memory(self, pixels: int) -> int:
-        return super().memory(pixels) + (DETECTOR_BYTES if self.detector else WORKER_BYTES)
+    def estimate_memory(self, pixels: int) -> int:
+        return super().estimate_memory(pixels) + (DETECTOR_BYTES if self.detector else WORKER_BYTES)
 
     @property
-    def wants_gpu(self) -> bool:
+    def requires_gpu(self) -> bool:
         return self.on_gpu
 
     def _files(self, path: Path) -> dict[str, bytes]:
@@ -108,7 +108,7 @@ class FactoryJob(Job):
         if self.recipe.control and split == "train":
             return {}
 
-        own_mask = next(iter(self.reads(path)), None)
+        own_mask = next(iter(self.get_dependencies(path)), None)
         if own_mask and not own_mask.is_file():
             raise PhotoError(f"its mask, {own_mask}, is missing")
         scene = api.analyse(path, subject=own_mask)

@@ -8,8 +8,8 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from anyratio.batch.cluster import Cluster
-from anyratio.batch.inputs import Input, find_inputs
+from anyratio.batch.discovery import Input, find_inputs
+from anyratio.batch.executors.ray import Cluster
 from anyratio.batch.runner import Run
 from anyratio.core import serialization
 from anyratio.core.errors import ModelError, UsageError

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from anyratio.batch.inputs import find_inputs
+from anyratio.batch.discovery import find_inputs
 from anyratio.core.errors import UsageError
 from anyratio.image_io.source import Photo
 from anyratio.lab.perception.labels import (

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from anyratio.batch import storage
-from anyratio.batch.inputs import Input, Inputs
-from anyratio.batch.job import JobOutput
+from anyratio.batch.discovery import Input, Inputs
+from anyratio.batch.jobs.base import JobOutput
 from anyratio.batch.journal import Claim, Ledger
 from anyratio.batch.storage import Stamp, StoragePath, compute_digest
 from anyratio.core.errors import UsageError

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from anyratio.batch.bucket import Url
 from anyratio.batch.disk_dict import Table
 from anyratio.batch.journal import LEDGER_NAME, Ledger
+from anyratio.batch.s3 import Url
 from anyratio.batch.storage import StoragePath, parse_storage_path
 from anyratio.core.options import PHOTO_SUFFIXES
 

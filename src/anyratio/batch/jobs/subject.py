@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anyratio import api
-from anyratio.batch.job import Job, JobOutput, JobResult
+from anyratio.batch.jobs.base import Job, JobOutput, JobResult
 from anyratio.core import serialization
 from anyratio.core.limits import MAX_PIXELS
 from anyratio.image_io.encoding import encode_map
@@ -29,7 +29,7 @@ class SubjectJob(Job):
         row = {"input": str(path), "output": None, **found, "error": None}
         return JobResult([JobOutput("subject", row, files)])
 
-    def failed(self, path: Path, error: str) -> JobResult:
+    def make_failure(self, path: Path, error: str) -> JobResult:
         unknown = dict.fromkeys(["output", "size", "faces", "focus"])
         return JobResult(
             [JobOutput("subject", {"input": str(path), **unknown, "error": error}, {})]

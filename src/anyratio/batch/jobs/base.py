@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from anyratio.batch import recipe
+from anyratio.batch import fingerprint as recipe
 from anyratio.core.errors import AnyratioError
 from anyratio.report import Preview
 
@@ -25,7 +25,7 @@ class JobOutput(NamedTuple):
 
 
 class JobResult(NamedTuple):
-    outcomes: list[JobOutput]
+    outputs: list[JobOutput]
     source_preview: bytes | None = None
 
 
@@ -39,29 +39,29 @@ class Job(ABC):
     def __call__(self, path: Path) -> JobResult: ...
 
     @abstractmethod
-    def failed(self, path: Path, error: str) -> JobResult: ...
+    def make_failure(self, path: Path, error: str) -> JobResult: ...
 
-    def parts(self) -> Sequence[str]:
+    def get_parts(self) -> Sequence[str]:
         """The pieces of the work that can be redone apart."""
         return [""]
 
-    def only(self, parts: Collection[str]) -> Self:
+    def select_parts(self, parts: Collection[str]) -> Self:
         return self
 
-    def reads(self, path: Path) -> Sequence[Path]:
+    def get_dependencies(self, path: Path) -> Sequence[Path]:
         """Files that this photo's results depend on, besides itself and its corrections."""
         return []
 
-    def program(self) -> str:
+    def compute_fingerprint(self) -> str:
         """Changes when the same settings might give other results."""
         return recipe.program(type(self).__module__)
 
-    def memory(self, pixels: int) -> int:
+    def estimate_memory(self, pixels: int) -> int:
         """The most bytes that a worker holds for a photo of this size."""
         return WORKER_BYTES + 8 * pixels
 
     @property
-    def wants_gpu(self) -> bool:
+    def requires_gpu(self) -> bool:
         return False
 
 

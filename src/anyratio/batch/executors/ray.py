@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from anyratio.batch import bucket, recipe, storage
-from anyratio.batch.job import Job
+from anyratio.batch import fingerprint as recipe
+from anyratio.batch import s3 as bucket
+from anyratio.batch import storage
+from anyratio.batch.executors.local import Pool, Stopped
+from anyratio.batch.jobs.base import Job
 from anyratio.batch.task import Performed, Performer, Task
-from anyratio.batch.workers import Pool, Stopped
 from anyratio.core.errors import AnyratioError, ModelError, UsageError, make_missing_extra_error
 from anyratio.runtime import resources
 
@@ -57,7 +59,7 @@ class _Actor:
 
     def _perform(self, bundle: bytes) -> list[Performed] | AnyratioError:
         performer, remote, program, *_ = self._setup
-        if performer.job.program() != program:
+        if performer.job.compute_fingerprint() != program:
             return ModelError(
                 "a node has other versions of anyratio, NumPy or Pillow than this one"
             )
@@ -104,14 +106,16 @@ class Cluster:
             while some := list(itertools.islice(tasks, min(actors * _ROUND, _LONGEST_ROUND))):
                 with _marked(performer.out, some) as marker:
                     where = str(Path.cwd())
-                    setup = _Setup(performer, remote, job.program(), where, environment, marker)
+                    setup = _Setup(
+                        performer, remote, job.compute_fingerprint(), where, environment, marker
+                    )
                     yield from _round(ray, setup, some, actors)
 
     def _actor_count(self, resources: dict[str, float], job: Job) -> int:
-        if job.wants_gpu and not resources.get("GPU"):
+        if job.requires_gpu and not resources.get("GPU"):
             raise ModelError(f"this needs GPUs, and the Ray cluster at {self.address} has none")
-        places_for = resources.get("GPU" if job.wants_gpu else "CPU", 0)
-        room_for = resources.get("memory", 0) // job.memory(_CAMERA_PIXELS)
+        places_for = resources.get("GPU" if job.requires_gpu else "CPU", 0)
+        room_for = resources.get("memory", 0) // job.estimate_memory(_CAMERA_PIXELS)
         return self.actors or max(1, int(min(places_for, room_for)))
 
     @contextmanager
@@ -153,7 +157,7 @@ def _bundles(tasks: list[Task], actors: int, largest: int) -> Iterator[bytes]:
 
 
 def _round(ray: Any, setup: _Setup, tasks: list[Task], actors: int) -> Iterator[Performed]:
-    gpu = setup.performer.job.wants_gpu
+    gpu = setup.performer.job.requires_gpu
     bundles = [{"tasks": bundle} for bundle in _bundles(tasks, actors, 2 if gpu else _BUNDLE)]
     # Two calls at a time, so that the worker has its next photo when a bundle ends.
     pool = ray.data.ActorPoolStrategy(

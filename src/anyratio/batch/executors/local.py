@@ -14,7 +14,7 @@ from typing import Any
 
 from PIL import Image
 
-from anyratio.batch.job import WORKER_BYTES, Job, JobResult, format_error
+from anyratio.batch.jobs.base import WORKER_BYTES, Job, JobResult, format_error
 from anyratio.image_io.decoding import read_pixel_count
 from anyratio.runtime import resources
 
@@ -37,11 +37,11 @@ def attempt(job: Job, path: Path) -> JobResult:
     try:
         return job(path)
     except Exception as error:  # one photo must never end the run
-        return job.failed(path, format_error(path, error))
+        return job.make_failure(path, format_error(path, error))
 
 
 def _memory_for(job: Job, path: Path) -> int:
-    return job.memory(read_pixel_count(path))
+    return job.estimate_memory(read_pixel_count(path))
 
 
 def serve() -> None:
@@ -126,7 +126,7 @@ class Pool:
         for least in (0, self._memory):
             with suppress(_Crashed):
                 return self._run(job, path, least)
-        return job.failed(path, f"{path}: its worker crashed or ran out of memory")
+        return job.make_failure(path, f"{path}: its worker crashed or ran out of memory")
 
     def _run(self, job: Job, path: Path, least: int) -> JobResult:
         worker, keep = self._take(max(least, self._last_need)), False

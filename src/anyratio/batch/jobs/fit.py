@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from anyratio import api
-from anyratio.batch import recipe
-from anyratio.batch.job import WORKER_BYTES, Job, JobOutput, JobResult, Row, format_error
+from anyratio.batch import fingerprint as recipe
+from anyratio.batch.jobs.base import WORKER_BYTES, Job, JobOutput, JobResult, Row, format_error
 from anyratio.batch.naming import Template
 from anyratio.config.targets import apply_file_constraints
 from anyratio.core.errors import AnyratioError
@@ -132,24 +132,24 @@ class FitJob(Job):
             files={after + FORMAT_SUFFIXES[format_name][0]: data},
         )
 
-    def failed(self, path: Path, error: str) -> JobResult:
+    def make_failure(self, path: Path, error: str) -> JobResult:
         return JobResult([_failure(path, target, error) for target in self.targets])
 
-    def parts(self) -> list[str]:
+    def get_parts(self) -> list[str]:
         return [target.name for target in self.targets]
 
-    def only(self, parts: Collection[str]) -> Self:
+    def select_parts(self, parts: Collection[str]) -> Self:
         return replace(self, targets=tuple(t for t in self.targets if t.name in parts))
 
-    def program(self) -> str:
-        models = recipe.settings_in_environment() if self.wants_gpu else {}
-        return recipe.recipe(super().program(), models)
+    def compute_fingerprint(self) -> str:
+        models = recipe.settings_in_environment() if self.requires_gpu else {}
+        return recipe.recipe(super().compute_fingerprint(), models)
 
-    def memory(self, pixels: int) -> int:
+    def estimate_memory(self, pixels: int) -> int:
         largest = max([pixels, *(t.size[0] * t.size[1] for t in self.targets if t.size)])
         method = self.settings.method if self.settings.alter else "crop"
         return WORKER_BYTES + _BYTES_A_PIXEL[method] * largest
 
     @property
-    def wants_gpu(self) -> bool:
+    def requires_gpu(self) -> bool:
         return self.settings.fill == "diffusion"
