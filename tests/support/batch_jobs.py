@@ -1,4 +1,4 @@
-"""Quick jobs for testing how runs behave. Workers and cluster nodes import them from here."""
+"""Fast jobs and helpers for batch tests. Workers and cluster nodes import the jobs from here."""
 
 import ctypes
 import json
@@ -11,18 +11,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from anyratio.batch.discovery import find_inputs
+from anyratio.batch.executors import local
 from anyratio.batch.jobs.base import WORKER_BYTES, Job, JobOutput, JobResult
+from anyratio.batch.journal import JOURNAL_NAME
 from anyratio.batch.runner import Run
 from tests.support.paths import ROOT
+from tests.support.polling import TIMEOUT_SECONDS, wait_until
 
 
 @dataclass(frozen=True)
 class Copy(Job):
-    """Copies each file. One named "crash" takes its worker down as a faulty decoder would."""
+    """Copies each file, appending `tail`. The stems "crash", "*wait" and "*slow" inject faults."""
 
     tail: bytes = b""
-    gate: Path | None = field(default=None, compare=False)  # "wait" files wait until it exists
+    gate: Path | None = field(default=None, compare=False)  # "*wait" blocks until this exists
     gpu: bool = False
+
+    identifies_by_path = True
 
     def __call__(self, path):
         start = time.monotonic()
@@ -30,84 +35,87 @@ class Copy(Job):
             ctypes.string_at(0)
         if path.stem.endswith("wait"):
             self.gate.with_name(f"{path.stem}.{os.getpid()}.waiting").touch()
-            while not self.gate.exists():
-                time.sleep(0.02)
+            wait_until(self.gate.exists)
         time.sleep(0.1 if path.stem.endswith("slow") else 0)
-        print("a library's chatter")
-        files = {"_copy.jpg": path.read_bytes() + self.tail}
-        gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
-        facts = {"process": os.getpid(), "during": [start, time.monotonic()], "gpus": gpus}
-        return JobResult([JobOutput("copy", self._row(path) | facts, files)])
+        print("output from a library")
+        row = self.make_failure(path, None).outputs[0].row | {
+            "process": os.getpid(),
+            "during": [start, time.monotonic()],
+            "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        }
+        return JobResult([JobOutput("copy", row, {"_copy.jpg": path.read_bytes() + self.tail})])
 
     def make_failure(self, path, error):
-        return JobResult([JobOutput("copy", self._row(path, error), {})])
-
-    def _row(self, path, error=None):
-        return {"input": str(path), "output": None, "error": error}
+        row = {"input": str(path), "output": None, "error": error}
+        return JobResult([JobOutput("copy", row, {})])
 
     def compute_fingerprint(self):
         return "1"
 
-    def estimate_memory(self, pixels):
-        return WORKER_BYTES + min(pixels * 100_000, 1 << 30)
+    def estimate_memory(self, pixel_count):
+        return WORKER_BYTES + min(pixel_count * 100_000, 1 << 30)
 
     @property
     def requires_gpu(self):
         return self.gpu
 
 
-def run(job, paths, out, where=1, **options):
-    """Every row of a run."""
-    each = Run(find_inputs(paths, out), out, **options).rows(job, where)
-    return [row for rows in each for row in rows]
-
-
-def put(folder, *names):
-    """Files that each hold their own name."""
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(os.fsencode(name))
-    return [folder / name for name in names]
-
-
-def contents(folder):
-    """Every file but the record, hidden ones included."""
-    files = (p for p in folder.rglob("*") if p.is_file() and p.name != ".anyratio.jsonl")
-    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in sorted(files)}
-
-
-def start(job, paths, out, where, launcher=(), setup="", **options):
-    """The command's own machinery around a job from here, in a process of its own."""
-    program = (
-        setup
-        + "\n"
-        + (
-            "import pickle, signal, sys, anyratio.cli as cli\n"
-            # A shell's background job inherits an ignored Ctrl-C.
-            "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-            "from anyratio.cli.console import run_and_report\n"
-            "asked = pickle.loads(bytes.fromhex(sys.argv.pop()))\n"
-            "cli.app.command('run')(lambda: run_and_report(*asked, as_json=True)); cli.main()"
-        )
+def disable_workers(monkeypatch):
+    """Run jobs in the test's process: starting workers would dominate its time."""
+    monkeypatch.setattr(local, "configure_process", lambda thread_count: None)
+    monkeypatch.setattr(
+        local.WorkerPool, "compute", lambda _, job, path, t: local.run_job(job, path)
     )
-    asked = pickle.dumps((job, paths, out, where)).hex()
+
+
+def run_batch(job, paths, output_directory, workers=1, **options):
+    """Return every row of a run."""
+    run = Run(job, find_inputs(paths, output_directory), output_directory, **options)
+    return [row for rows in run.iter_rows(workers) for row in rows]
+
+
+def create_files(directory, *names):
+    """Create files whose content is their own name, and return their paths."""
+    for name in names:
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_bytes(os.fsencode(name))
+    return [directory / name for name in names]
+
+
+def read_files(directory):
+    """Return the content of every file except the journal, including hidden ones, by name."""
+    files = (p for p in directory.rglob("*") if p.is_file() and p.name != JOURNAL_NAME)
+    return {p.relative_to(directory).as_posix(): p.read_bytes() for p in sorted(files)}
+
+
+_DRIVER_PROGRAM = """
+import pickle, signal, sys, anyratio.cli as cli
+from anyratio.cli.console import run_and_report
+signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs inherit SIG_IGN
+*arguments, timeout = pickle.loads(bytes.fromhex(sys.argv.pop()))
+cli.app.command("run")(lambda: run_and_report(*arguments, as_json=True, timeout=timeout))
+cli.main()
+"""
+
+
+def start_driver(job, paths, output, workers, launcher=(), setup="", timeout=None, **options):
+    """Start the command's driver around `job` in a new process, which first executes `setup`."""
+    arguments = pickle.dumps((job, paths, output, workers, timeout)).hex()
     search_path = os.pathsep.join([str(ROOT), os.getenv("PYTHONPATH", "")])
     return subprocess.Popen(
-        [*launcher, sys.executable, "-c", program, "run", asked],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
+        [*launcher, sys.executable, "-c", setup + _DRIVER_PROGRAM, "run", arguments],
         text=True,
         env=os.environ | {"PYTHONPATH": search_path.rstrip(os.pathsep)},
         start_new_session=True,
-        **options,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
     )
 
 
-def finish(process):
-    """The rows and the messages of a started run."""
+def wait_for_driver(process):
+    """Return the rows and the standard error of a process from `start_driver`."""
     try:
-        output, messages = process.communicate(timeout=240)
+        stdout, stderr = process.communicate(timeout=TIMEOUT_SECONDS)
     finally:
         process.kill()
-    assert "Traceback" not in messages, messages
-    return [json.loads(line) for line in output.splitlines()], messages
+    assert "Traceback" not in stderr, stderr
+    return [json.loads(line) for line in (stdout or "").splitlines()], stderr

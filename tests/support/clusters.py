@@ -45,32 +45,32 @@ S3_ENVIRONMENT = {
 }
 
 
-def free_ports(count):
+def find_free_ports(count):
     with ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
         return [server.getsockname()[1] for server in servers]
 
 
-def family(process):
+def get_process_tree(process):
     with suppress(psutil.NoSuchProcess):
         return [process, *process.children(recursive=True)]
     return []
 
 
-def kill(process):
-    for member in family(process):
+def kill_process_tree(process):
+    for member in get_process_tree(process):
         with suppress(psutil.NoSuchProcess):
             member.kill()
 
 
 class Server:
-    """A process of ours and those it starts."""
+    """A child process and its descendants."""
 
-    def __init__(self, call, log, **options):
+    def __init__(self, command, log, **options):
         self.log = log
         with log.open("wb") as file:
             self.process = psutil.Popen(
-                list(map(str, call)),
+                list(map(str, command)),
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 cwd=log.parent,
@@ -81,48 +81,50 @@ class Server:
         wait_until(lambda: self.process.poll() is not None or condition())
         assert self.process.poll() is None, self.log.read_text()
 
-    def addresses(self):
-        """Every address at either end of their sockets."""
+    def get_addresses(self):
+        """Return the local and remote addresses of their sockets."""
         found = set()
-        for process in family(self.process):
+        for process in get_process_tree(self.process):
             with suppress(psutil.NoSuchProcess):
-                for each in process.net_connections():
+                for connection in process.net_connections():
                     found |= {
-                        end.ip.removeprefix("::ffff:") for end in (each.laddr, each.raddr) if end
+                        end.ip.removeprefix("::ffff:")
+                        for end in (connection.laddr, connection.raddr)
+                        if end
                     }
         return found
 
     def kill(self):
-        kill(self.process)
+        kill_process_tree(self.process)
         self.process.wait()
 
 
 class RayCluster(NamedTuple):
     address: str
-    nodes: list[psutil.Process]  # each one's raylet, which is the parent of its workers
+    nodes: list[psutil.Process]  # connection one's raylet, which is the parent of its workers
     server: Server
 
 
 @contextmanager
 def ray_cluster(*nodes):
     """Each node is a dictionary of its resources. The first is the head."""
-    # Not pytest's folder: Ray's socket names must be short.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        own = {"RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        started = Path(folder, "started.json")
-        with mock.patch.dict(os.environ, RAY_ENVIRONMENT | own):
-            call = [sys.executable, __file__, json.dumps(nodes), started]
-            server = Server(call, Path(folder, "log"), stdin=subprocess.PIPE)
+    # Not pytest's directory: Ray's socket names must be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as directory:
+        environment = {"RAY_TMPDIR": directory, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        ready_file = Path(directory, "started.json")
+        with mock.patch.dict(os.environ, RAY_ENVIRONMENT | environment):
+            command = [sys.executable, __file__, json.dumps(nodes), ready_file]
+            server = Server(command, Path(directory, "log"), stdin=subprocess.PIPE)
             try:
-                server.wait_until(started.exists)
-                address, *raylets = json.loads(started.read_text())
+                server.wait_until(ready_file.exists)
+                address, *raylets = json.loads(ready_file.read_text())
                 yield RayCluster(address, list(map(psutil.Process, raylets)), server)
             finally:
                 server.kill()
 
 
 @contextmanager
-def s3_server(folder, bucket):
+def s3_server(directory, bucket):
     """Yield the server, with the environment set for its clients."""
     credentials = {
         "accessKey": S3_ENVIRONMENT["AWS_ACCESS_KEY_ID"],
@@ -133,19 +135,19 @@ def s3_server(folder, bucket):
         "credentials": [credentials],
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
     names = [
         f"{part}.port{kind}"
         for part in ("master", "volume", "filer", "s3")
         for kind in ("", ".grpc")
     ]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    call = [
+    ports = dict(zip(names, find_free_ports(len(names)), strict=True))
+    command = [
         *(
             "weed",
             "server",
             "-s3",
-            f"-dir={folder}",
+            f"-dir={directory}",
             "-s3.config=s3.json",
             "-master.telemetry=false",
         ),
@@ -158,15 +160,15 @@ def s3_server(folder, bucket):
     endpoint = f"http://{LOOPBACK}:{ports['s3.port']}"
     settings = S3_ENVIRONMENT | {"AWS_ENDPOINT_URL": endpoint, "AWS_ENDPOINT_URL_S3": endpoint}
 
-    def answers():
+    def is_ready():
         with suppress(OSError):
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             return direct.open(f"{endpoint}/status").close() or True
 
     with mock.patch.dict(os.environ, settings):
-        server = Server(call, folder / "log")
+        server = Server(command, directory / "log")
         try:
-            server.wait_until(answers)
+            server.wait_until(is_ready)
             from pyarrow.fs import S3FileSystem
 
             S3FileSystem(
@@ -181,7 +183,7 @@ def s3_server(folder, bucket):
             server.kill()
 
 
-def _serve_ray(nodes, started):
+def _serve_ray(nodes, ready_file):
     from ray._private.node import Node
     from ray.cluster_utils import Cluster
 
@@ -192,8 +194,8 @@ def _serve_ray(nodes, started):
         common = {"node_ip_address": LOOPBACK, "include_dashboard": False, "no_monitor": True}
         added = [cluster.add_node(**common, **resources) for resources in nodes]
     raylets = [node.all_processes["raylet"][0].process.pid for node in added]
-    write_output_file(started, json.dumps([cluster.address, *raylets]).encode())
-    sys.stdin.read()  # so that it ends with whoever started it
+    write_output_file(ready_file, json.dumps([cluster.address, *raylets]).encode())
+    sys.stdin.read()  # exit when the parent closes the pipe
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Many files: finding them, one job for each, workers, and the folder of results."""
+"""Batch runs: input discovery, jobs, executors and the output directory."""

@@ -1,4 +1,4 @@
-"""Tables that spill to a temporary file, so that memory does not grow with the number of photos."""
+"""A mapping backed by a temporary file, so that memory does not grow with the input count."""
 
 import pickle
 import sqlite3
@@ -8,15 +8,15 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 
-class Table(Generic[T]):
-    """A dictionary from numbers or bytes to anything that pickles. It iterates in key order."""
+class DiskDict(Generic[T]):
+    """Maps integers or bytes to picklable values. Iterates in key order."""
 
     def __init__(self) -> None:
-        # SQLite keeps a nameless database in a cache, over a file that no kill can leave behind.
+        # An unnamed database lives in an unlinked file, which a killed process cannot leak.
         self._database = sqlite3.connect("", check_same_thread=False)
         self._execute = self._database.execute
         self._execute("PRAGMA journal_mode = OFF")
-        self._execute("PRAGMA cache_size = -400")  # kB; the system caches the file anyway
+        self._execute("PRAGMA cache_size = -400")  # kB; the OS page cache holds the rest
         self._execute("CREATE TABLE t (key PRIMARY KEY, value)")
 
     def __del__(self) -> None:
@@ -26,15 +26,15 @@ class Table(Generic[T]):
         self._execute("REPLACE INTO t VALUES (?, ?)", (key, pickle.dumps(value)))
 
     def add(self, key: int | bytes) -> bool:
-        """Use the table as a set. False if the key was already there."""
+        """Insert `key` without a value, as in a set. Return False if it was already present."""
         return bool(self._execute("INSERT OR IGNORE INTO t (key) VALUES (?)", (key,)).rowcount)
 
     def __contains__(self, key: int | bytes) -> bool:
-        return self._find(key) is not None
+        return self._select_row(key) is not None
 
     def get(self, key: int | bytes) -> T | None:
-        found = self._find(key)
-        return pickle.loads(found[0]) if found else None
+        row = self._select_row(key)
+        return pickle.loads(row[0]) if row else None
 
     def pop(self, key: int | bytes) -> T | None:
         value = self.get(key)
@@ -45,5 +45,5 @@ class Table(Generic[T]):
     def values(self) -> Iterator[T]:
         return (pickle.loads(row[0]) for row in self._execute("SELECT value FROM t ORDER BY key"))
 
-    def _find(self, key: int | bytes) -> Any:
+    def _select_row(self, key: int | bytes) -> Any:
         return self._execute("SELECT value FROM t WHERE key = ?", (key,)).fetchone()

@@ -1,4 +1,4 @@
-"""The template that names results."""
+"""The `--name` template."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from anyratio.core.target import Target
 
 DEFAULT_TEMPLATE = "{stem}_{target}"
 _FIELDS = ("stem", "target", "width", "height", "method")
-_FORBIDDEN = re.compile(r'[<>:"|?*\x00-\x1f]')  # on Windows, where results may be copied
+_FORBIDDEN_CHARACTERS = re.compile(r'[<>:"|?*\x00-\x1f]')  # on Windows, where results may be copied
 
 
 @dataclass(frozen=True)
@@ -20,33 +20,54 @@ class Template:
     text: str = DEFAULT_TEMPLATE
 
     @classmethod
-    def parse(cls, typed: str, targets: Sequence[Target]) -> "Template":
-        def refuse(cause: str) -> UsageError:
-            return UsageError(f"--name {typed!r} {cause}")
+    def parse(cls, argument: str, targets: Sequence[Target]) -> "Template":
+        """Parse a `--name` argument.
 
-        text = typed.replace("\\", "/").removesuffix("{ext}")
-        text = text if text == typed.replace("\\", "/") else text.removesuffix(".")
+        Raises:
+            UsageError: It is malformed, leaves the output directory or cannot tell `targets` apart.
+        """
+
+        def make_error(cause: str) -> UsageError:
+            return UsageError(f"--name {argument!r} {cause}")
+
+        text = re.sub(r"\.?\{ext\}\Z", "", argument.replace("\\", "/"))
         try:
             fields = [part[1:] for part in Formatter().parse(text) if part[1] is not None]
         except ValueError as error:
-            raise refuse("has a brace without its partner") from error
+            raise make_error("has an unmatched brace") from error
         names = [name for name, _, _ in fields]
         if any(name not in _FIELDS or spec or conversion for name, spec, conversion in fields):
-            raise refuse(f"may hold only {', '.join(f'{{{name}}}' for name in _FIELDS)}")
+            raise make_error(f"may contain only {', '.join(f'{{{name}}}' for name in _FIELDS)}")
         if names.count("stem") != 1:
-            raise refuse("must hold {stem} once, so that each photo has its own name")
+            raise make_error("must contain {stem} once, so that each photo has its own name")
         if len(targets) > 1 and not {"target", "width", "height"} & set(names):
-            raise refuse("must hold {target}, {width} or {height} to tell the targets apart")
+            raise make_error("must contain {target}, {width} or {height} to tell the targets apart")
         if text.lower().endswith(PHOTO_SUFFIXES):
-            raise refuse("ends in a suffix; leave that out, and choose it with --format")
+            raise make_error("ends in a file suffix; omit it, and set it with --format")
         if any(not part or part.startswith(".") for part in text.split("/")):
-            raise refuse("must lead to a visible file inside the output folder")
-        if match := _FORBIDDEN.search(text):
-            raise refuse(f"holds {match[0]!r}, which a file name cannot")
+            raise make_error("must name a visible file inside the output directory")
+        if match := _FORBIDDEN_CHARACTERS.search(text):
+            raise make_error(f"contains {match[0]!r}, which a file name cannot")
         return cls(text)
 
-    def around_stem(self, target: Target, size: Size, method: str) -> tuple[str, str]:
-        """What comes before and after the source's stem."""
-        fields = {"target": target.slug, "width": size[0], "height": size[1], "method": method}
-        before, _, after = self.text.format(stem="\0", **fields).partition("\0")
-        return before, after
+    def format_affixes(self, target: Target, size: Size, method: str) -> tuple[str, str]:
+        """Return the text before and after the stem, for a result of `size` pixels."""
+        prefix, _, suffix = self.text.format(
+            stem="\0",
+            target=_format_target(target, size),
+            width=size[0],
+            height=size[1],
+            method=method,
+        ).partition("\0")
+        return prefix, suffix
+
+
+def _format_target(target: Target, size: Size) -> str:
+    """Return the target's slug with the result's actual dimensions, which a srcset relies on."""
+    width, height = size
+    slug = target.slug
+    if target.size:
+        slug = re.sub(r"\A{}x{}(?=px\Z|\Z)".format(*target.size), f"{width}x{height}", slug)
+    return re.sub(
+        r"(?<![^_])\d+([wh])\Z", lambda m: f"{width if m[1] == 'w' else height}{m[1]}", slug
+    )

@@ -1,68 +1,79 @@
-"""A run's report, with the results that it skipped as well as those that it made."""
+"""Typed records of a run's results, and the HTML report that is built from them."""
 
 import base64
 from pathlib import Path
+from typing import NamedTuple
 
 from anyratio.batch import storage
 from anyratio.batch.discovery import Input
-from anyratio.batch.jobs.base import JobOutput, Row
-from anyratio.batch.resume import Result, Standing
+from anyratio.batch.jobs.base import JobOutput, JobResult, Row
+from anyratio.batch.journal import OutputRecord
 from anyratio.batch.storage import StoragePath, compute_digest
-from anyratio.batch.task import Performed
-from anyratio.batch.writer import OutputFolder
+from anyratio.batch.writer import OutputDirectory, Ownership
 from anyratio.report import Preview, Report, pictures_in
 
 
-def _key(photo: str | None, result: Result) -> str:
-    files = [file.digest for file in result.files[:1]]
-    return compute_digest(ascii((photo, files, result.row.get("review"))).encode())[:16]
+class ResultRecord(NamedTuple):
+    """One result of a run: computed, failed or skipped."""
+
+    part: str
+    output: OutputRecord
+    source_digest: str | None
+    is_skipped: bool
+    preview: Preview | None = None
+
+    def format_row(self, item: Input, directory: OutputDirectory) -> Row:
+        files = self.output.files
+        path = directory.format_path(files[0].name) if files else None
+        return self.output.row | {"input": item.name, "output": path, "skipped": self.is_skipped}
+
+    def compute_preview_key(self) -> str:
+        digests = [file.digest for file in self.output.files[:1]]
+        values = self.source_digest, digests, self.output.row.get("review")
+        return compute_digest(ascii(values).encode())[:16]
 
 
 class RunReport:
-    """Skipped results take their pictures from the last report, or else from their files.
+    """Skipped results take their previews from the previous report, or else from their files.
 
-    Pictures are kept nowhere else: they show whole photos, and a hidden cache would be published
-    by people who thought that deleting the report had removed them.
+    Previews are not cached elsewhere: they show uncropped photos, and a hidden cache would be
+    published by users who expect deleting the report to remove them.
     """
 
-    def __init__(self, out: OutputFolder) -> None:
-        self._out, self._page = out, Report(str(out.folder))
-        last = out.folder / "report.html"
+    def __init__(self, directory: OutputDirectory) -> None:
+        self._directory, self._page = directory, Report(str(directory.path))
+        path = directory.path / "report.html"
         try:
-            self._earlier = pictures_in(last.read_bytes()) if storage.stamp(last) else {}
+            self._cached = pictures_in(path.read_bytes()) if storage.get_stamp(path) else {}
         except OSError:
-            self._earlier = {}
+            self._cached = {}
 
-    def has_pictures(self, standing: Standing) -> bool:
-        return all(_key(standing.digest, x) in self._earlier for x in standing.results())
+    def has_previews(self, records: list[ResultRecord]) -> bool:
+        return all(record.compute_preview_key() in self._cached for record in records)
 
-    def add(
-        self,
-        rows: list[Row],
-        standing: Standing | None,
-        performed: Performed | None,
-        made: dict[str, list[Result]],
-    ) -> None:
-        source, skipped, fresh = None, [], {}
-        for index, result in enumerate(standing.results() if standing else ()):
-            key = _key(standing and standing.digest, result)
-            source, preview = self._earlier.get(key, (None, None))
-            if performed and performed.shown:
-                source, remade = performed.shown.source_preview, performed.shown.outputs[index]
-                painted = base64.b64decode(result.painted) if result.painted else None
-                preview = remade.preview and Preview(remade.preview.picture, painted)
-            skipped.append((key, preview))
-        if performed:
-            source = performed.done.source_preview or source
-            results = {part: iter(each) for part, each in made.items()}
-            for outcome in performed.done.outputs:
-                key = _key(performed.digest, next(results[outcome.part])) if made else ""
-                fresh[id(outcome.row)] = key, outcome.preview
-        shown = [skipped.pop(0) if row["skipped"] else fresh[id(row)] for row in rows]
-        self._page.add(rows, source, [preview for _, preview in shown], [key for key, _ in shown])
+    def restore_previews(
+        self, skipped: list[ResultRecord], rebuilt: JobResult | None
+    ) -> tuple[list[ResultRecord], bytes | None]:
+        """Return `skipped` with previews, and the source's preview. `rebuilt` is in that order."""
+        source, records = None, []
+        for index, record in enumerate(skipped):
+            source, preview = self._cached.get(record.compute_preview_key(), (None, None))
+            if rebuilt:
+                source, preview = rebuilt.source_preview, rebuilt.outputs[index].preview
+                mask = record.output.inpainting_mask
+                preview = preview and Preview(
+                    preview.picture, base64.b64decode(mask) if mask else None
+                )
+            records.append(record._replace(preview=preview))
+        return records, source
+
+    def add_input(self, rows: list[Row], records: list[ResultRecord], source: bytes | None) -> None:
+        keys = [record.compute_preview_key() if record.source_digest else "" for record in records]
+        self._page.add(rows, source, [record.preview for record in records], keys)
 
     def write(self) -> StoragePath:
-        itself = Input(self._out.folder / "report", Path())
-        written = self._out.write(itself, JobOutput("report", {}, {".html": self._page.html()}))
-        self._out.ledger.flush()
-        return self._out.folder / written[0].name
+        directory = self._directory
+        item = Input(directory.path / "report", Path())
+        output = JobOutput("report", {}, {".html": self._page.html()})
+        [file] = directory.write(item, output, Ownership(directory.compute_route(item)))
+        return directory.path / file.name

@@ -1,180 +1,171 @@
-"""What earlier runs have finished for an input, and whether it still stands."""
+"""Matches each input to its journal record, and decides which recorded parts are still valid."""
 
-import base64
 import os
-from functools import lru_cache
+import re
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from anyratio.batch import storage
 from anyratio.batch.discovery import Input
-from anyratio.batch.disk_dict import Table
-from anyratio.batch.fetch import bucket_corrections
-from anyratio.batch.fingerprint import recipe
-from anyratio.batch.jobs.base import Job, JobOutput, Row
-from anyratio.batch.journal import Claim
-from anyratio.batch.s3 import Url
-from anyratio.batch.storage import Stamp, StoragePath, compute_digest
-from anyratio.batch.writer import OutputFolder, Written, name_start, owner
-from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, load_corrections
+from anyratio.batch.disk_dict import DiskDict
+from anyratio.batch.fetch import load_s3_corrections
+from anyratio.batch.fingerprint import compute_value_digest
+from anyratio.batch.jobs.base import Job
+from anyratio.batch.journal import FileRecord, OutputRecord, PartRecord, SourceRecord
+from anyratio.batch.s3 import S3Path
+from anyratio.batch.storage import FileStamp, StoragePath, compute_digest
+from anyratio.batch.writer import OutputDirectory, compute_owner
+from anyratio.config.corrections import load_corrections
 
-_FEW = 20  # inputs; for more, listing a bucket's folders is quicker than asking about each file
-
-
-class Result(NamedTuple):
-    """One outcome, as the record holds it."""
-
-    label: str
-    row: Row  # with "input" and "output" blank, since the record may be published
-    files: list[Written]
-    painted: str | None  # the report's stencil, in base64; it cannot be made again from the files
-    numbered: bool  # another result had its name
-
-    @classmethod
-    def of(cls, item: Input, outcome: JobOutput, files: list[Written]) -> "Result":
-        painted = outcome.preview and outcome.preview.painted
-        return cls(
-            outcome.label,
-            outcome.row | {"input": None, "output": None},
-            files,
-            base64.b64encode(painted).decode() if painted else None,
-            numbered=bool(outcome.files and files)
-            and files[0].name != name_start(item, outcome) + next(iter(outcome.files)),
-        )
+_LIST_BUCKET_MIN_INPUTS = 21  # from here, listing a prefix is cheaper than a HEAD for each object
 
 
-class Part(NamedTuple):
-    recipe: str
-    results: list[Result]
+class ResumeState(NamedTuple):
+    route: str  # from the output directory to the photo
+    filename: str  # as in `SourceRecord`
+    stamp: FileStamp | None
+    context: str  # a digest of the subdirectory, corrections and other dependencies
+    corrections: dict[str, Any]  # only for a photo on S3
+    record: SourceRecord | None  # of this content, or else of the photo last seen at this path
+    finished: dict[str, PartRecord]  # the requested parts that need not be redone
+
+    def list_finished_outputs(self) -> list[OutputRecord]:
+        return [output for part in self.finished.values() for output in part.outputs]
 
 
-class Standing(NamedTuple):
-    source: str
-    stamp: Stamp | None
-    digest: str | None  # of the photo, if it is the one that the record describes
-    context: str  # a digest of the photo's corrections and other files
-    corrections: dict[str, Any]
-    recorded: dict[str, Part]  # every part in the record, wanted by this run or not
-    finished: dict[str, Part]  # those that this run wants and need not redo
+class ResumeTracker:
+    """Call `check_input` once for each input, in order. With `force`, nothing is finished."""
 
-    def results(self) -> list[Result]:
-        return [result for part in self.finished.values() for result in part.results]
-
-    def own_files(self) -> list[Claim] | None:
-        """None if any has a number, which only the whole record can settle."""
-        results = [result for part in self.recorded.values() for result in part.results]
-        if any(result.numbered for result in results):
-            return None
-        return [
-            Claim(file.name, owner(self.source, result.label), file.digest)
-            for result in results
-            for file in result.files
-        ]
-
-
-def _result(label: str, row: Row, files: list[Any], painted: str | None, numbered: bool) -> Result:
-    return Result(label, row, [Written(*file) for file in files], painted, numbered)
-
-
-def _parts(entry: dict[str, Any]) -> dict[str, Part]:
-    try:
-        return {
-            name: Part(made_by, [_result(*fields) for fields in made])
-            for name, (made_by, made) in entry.get("parts", {}).items()
-        }
-    except (TypeError, ValueError, AttributeError):
-        return {}  # damaged, so the work is done again
-
-
-class Progress:
-    def __init__(self, job: Job, out: OutputFolder, input_count: int, *, force: bool) -> None:
-        self._job, self._out, self._force = job, out, force
-        self._start = str(out.folder / "x")[:-1]
-        self._settings = {
-            part: recipe(job.select_parts([part]), job.compute_fingerprint())
+    def __init__(self, job: Job, directory: OutputDirectory, *, force: bool) -> None:
+        self._job, self._directory, self._force = job, directory, force
+        self._journal, software = directory.journal, job.compute_fingerprint()
+        self._option_digests = {
+            part: compute_value_digest(job.select_parts([part]), software)
             for part in job.get_parts()
         }
-        self._listed: Table[Stamp | None] | None = Table() if input_count > _FEW else None
-        self._fetch = lru_cache(4)(Url.read_bytes)  # a manifest serves its whole folder
-        self._recipe = lru_cache(256)(
-            lambda part, context: compute_digest(f"{self._settings[part]}{context}".encode())
+        self._assigned_keys: DiskDict[None] = DiskDict()
+        self._s3_stamps: DiskDict[FileStamp | None] = DiskDict()
+        self._read_object = lru_cache(4)(S3Path.read_bytes)  # one manifest serves many photos
+
+    def compute_part_fingerprint(self, part: str, context: str) -> str:
+        return compute_digest(f"{self._option_digests[part]}{context}".encode())
+
+    def check_input(self, item: Input) -> ResumeState:
+        """Find the input's record and its finished parts.
+
+        Raises:
+            UsageError: The photo's corrections are invalid.
+            OSError: A request to S3 failed.
+        """
+        route, stamp = self._directory.compute_route(item), self._get_stamp(item.path)
+        location = compute_owner(route, "")
+        filename = compute_owner(item.subdirectory.as_posix(), item.path.name)
+        corrections, context = self._load_context(item)
+        record, is_same_content = self._find_record(item, location, filename, stamp)
+        state = ResumeState(route, filename, stamp, context, corrections, record, {})
+        if not record or not is_same_content or self._force:
+            return state
+        for name in self._option_digests:
+            part = record.parts.get(name)
+            is_current = part and part.fingerprint == self.compute_part_fingerprint(name, context)
+            if part and is_current and (verified := self._verify_files(part)):
+                state.finished[name] = verified
+        if len(state.finished) == len(self._option_digests):
+            parts = record.parts | state.finished
+            updated = record._replace(
+                location=location, filename=filename, stamp=stamp, parts=parts
+            )
+            if updated != record:  # store the new stamps, so that the next run reads no content
+                self._journal.append_source(updated)
+        return state
+
+    def allocate_key(self, location: str) -> str:
+        """Return the key for a new record: `location` if that is unused, or else a random one."""
+        is_free = self._assigned_keys.add(location.encode()) and not self._journal.get_source(
+            location
+        )
+        return location if is_free else os.urandom(16).hex()
+
+    def _find_record(
+        self, item: Input, location: str, filename: str, stamp: FileStamp | None
+    ) -> tuple[SourceRecord | None, bool]:
+        """Return the input's record, and whether that describes the same content."""
+        if not stamp:
+            return None, False
+        local = self._journal.find_by_location(location, filename)
+        if local and self._has_content(item.path, stamp, local):
+            return (local, True) if self._assigned_keys.add(local.key.encode()) else (None, False)
+        if self._journal.has_size(stamp[0], filename):
+            digest = storage.compute_file_digest(item.path) or ""
+            for record in self._journal.find_by_content(digest, filename):
+                if self._is_moved(record, item) and self._assigned_keys.add(record.key.encode()):
+                    return record, True
+        return (local if local and self._assigned_keys.add(local.key.encode()) else None), False
+
+    def _has_content(
+        self, path: StoragePath, stamp: FileStamp | None, record: SourceRecord
+    ) -> bool:
+        if not stamp or not record.stamp or stamp[0] != record.stamp[0]:
+            return False
+        return stamp == record.stamp or storage.compute_file_digest(path) == record.digest
+
+    def _is_moved(self, record: SourceRecord, item: Input) -> bool:
+        """Return whether `record` is that of `item`, and not of a duplicate in this run."""
+        if record.filename is None:  # version 1 has the name only in its results' names
+            prefix = "".join(f"{part}/" for part in item.subdirectory.parts)
+            names = (file.name for file in record.list_files() if file.name.startswith(prefix))
+            stem = re.compile(rf"(?<![^\W_]){re.escape(item.path.stem)}(?![^\W_])")
+            if not any(stem.search(name.removeprefix(prefix).rpartition(".")[0]) for name in names):
+                return False
+        path = self._paths_by_location.get(record.location.encode())
+        return (
+            not path
+            or path == item.path
+            or not self._has_content(path, self._get_stamp(path), record)
         )
 
-    def check(self, item: Input) -> Standing:
-        source, stamp = self._out.source(item), self._stamp(item.path)
-        entry = self._out.ledger.entry(owner(source, ""))
-        corrections, context = self._context(item)
-        same = stamp is not None and stamp == entry.get("stamp")
-        # A copy or a fresh checkout has new times but the same content.
-        moved = not same and self._same_content(item.path, stamp, entry)
-        recorded = _parts(entry)
-        known = entry.get("digest") if same or moved else None
-        standing = Standing(source, stamp, known, context, corrections, recorded, {})
-        for name in self._settings if known and not self._force else ():
-            part = recorded.get(name)
-            if part and part.recipe == self._recipe(name, context):
-                for files in (result.files for result in part.results):
-                    if (current := self._unedited(files)) is None:
-                        break
-                    moved, files[:] = moved or current != files, current
-                else:
-                    standing.finished[name] = part
-        if moved and len(standing.finished) == len(self._settings):
-            self.record(standing, known, {})  # so that the next check is quick again
-        return standing
+    @cached_property
+    def _paths_by_location(self) -> DiskDict[StoragePath]:
+        paths: DiskDict[StoragePath] = DiskDict()
+        for item in self._directory.inputs:
+            paths[compute_owner(self._directory.compute_route(item), "").encode()] = item.path
+        return paths
 
-    def record(self, standing: Standing, photo: str | None, made: dict[str, list[Result]]) -> None:
-        """Add the parts that were just ``made`` from the photo that has this digest."""
-        if not photo:
-            return
-        parts = dict(standing.recorded) if photo == standing.digest else {}
-        parts |= {name: Part(self._recipe(name, standing.context), made[name]) for name in made}
-        entry = {"stamp": standing.stamp, "digest": photo, "parts": parts}
-        self._out.ledger.finish(owner(standing.source, ""), entry)
+    def _verify_files(self, part: PartRecord) -> PartRecord | None:
+        """Return `part` with current stamps, or None if a file is missing or was modified."""
+        directory, outputs = self._directory, []
+        is_remote = isinstance(directory.path, S3Path)
+        for output in part.outputs:
+            files = []
+            for name, digest, recorded_stamp in output.files:
+                stamp = self._get_stamp(
+                    directory.path / name if is_remote else directory.format_path(name)
+                )
+                if not stamp or (stamp != recorded_stamp and not directory.has_file(name, digest)):
+                    return None
+                files.append(FileRecord(name, digest, stamp))
+            outputs.append(output if files == output.files else output._replace(files=files))
+        return PartRecord(part.fingerprint, outputs)
 
-    def skipped_row(self, item: Input, result: Result) -> Row:
-        where = {"input": item.name, "output": self.output(result.files)}
-        return result.row | where | {"skipped": True}
+    def _get_stamp(self, path: StoragePath | str) -> FileStamp | None:
+        if not isinstance(path, S3Path) or len(self._directory.inputs) < _LIST_BUCKET_MIN_INPUTS:
+            return storage.get_stamp(path)
+        prefix = f"{path.parent.key}/"
+        if prefix.encode() not in self._s3_stamps:
+            for name, stamp in path.parent.list_entries():
+                self._s3_stamps[f"{prefix}{name}".encode()] = stamp
+            # Only after success: a failed listing must not be cached as an empty directory.
+            self._s3_stamps.add(prefix.encode())
+        return self._s3_stamps.get(path.key.encode())
 
-    def output(self, files: list[Written]) -> str | None:
-        if not files:
-            return None
-        on_disk = isinstance(self._out.folder, Path)
-        return self._start + (files[0].name.replace("/", os.sep) if on_disk else files[0].name)
-
-    def _same_content(self, photo: StoragePath, stamp: Stamp | None, entry: dict[str, Any]) -> bool:
-        same_size = stamp and stamp[:1] == (entry.get("stamp") or [])[:1]
-        return bool(same_size) and storage.compute_file_digest(photo) == entry.get("digest")
-
-    def _unedited(self, files: list[Written]) -> list[Written] | None:
-        """The files with their present stamps, if all are as they were written."""
-        folder, current = self._out.folder, []
-        for name, written, was in files:
-            now = self._stamp(folder / name if isinstance(folder, Url) else self._start + name)
-            if now is None or (
-                now != was and storage.compute_file_digest(folder / name) != written
-            ):
-                return None
-            current.append(Written(name, written, now))
-        return current
-
-    def _stamp(self, file: StoragePath | str) -> Stamp | None:
-        if self._listed is None or not isinstance(file, Url):
-            return storage.stamp(file)
-        if self._listed.add(f"{file.parent.key}/".encode()):
-            for name, stamp in file.parent.entries():
-                self._listed[f"{file.parent.key}/{name}".encode()] = stamp
-        return self._listed.get(file.key.encode())
-
-    def _context(self, item: Input) -> tuple[dict[str, Any], str]:
-        photo, subfolder = item.path, item.subfolder.as_posix()
-        if isinstance(photo, Path):
-            # Most photos have no corrections, and reading none would take longer than the rest.
-            text = str(photo)
-            beside = text.removesuffix(photo.name) + MANIFEST_NAME, text + SIDECAR_SUFFIX
-            corrected = any(os.access(file, os.F_OK) for file in beside)
-            others = load_corrections(photo) if corrected else {}, self._job.get_dependencies(photo)
-            return {}, ascii(subfolder) + (recipe(*others) if any(others) else "")
-        corrections = bucket_corrections(photo, self._stamp, self._fetch)
+    def _load_context(self, item: Input) -> tuple[dict[str, Any], str]:
+        """Return the corrections to download with the photo, and `ResumeState.context`."""
+        path, subdirectory = item.path, item.subdirectory.as_posix()
+        if isinstance(path, Path):
+            values = load_corrections(path), self._job.get_dependencies(path)
+            return {}, ascii(subdirectory) + (compute_value_digest(*values) if any(values) else "")
+        corrections = load_s3_corrections(path, self._get_stamp, self._read_object)
         mask = corrections.get("subject")
-        return corrections, recipe(subfolder, corrections, mask and self._stamp(mask))
+        mask_stamp = mask and self._get_stamp(mask)
+        return corrections, compute_value_digest(subdirectory, corrections, mask_stamp)

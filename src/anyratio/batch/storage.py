@@ -1,4 +1,4 @@
-"""Files on a disk or in a bucket: telling whether one has changed, and writing one whole."""
+"""Change detection and atomic writes for local files and S3 objects."""
 
 import errno
 import hashlib
@@ -6,69 +6,82 @@ import os
 import stat
 from pathlib import Path
 
-from anyratio.batch.s3 import Url
+from anyratio.batch.s3 import S3Path
 from anyratio.core.errors import OutputError
 from anyratio.runtime.atomic_write import write_atomic
 
-StoragePath = Path | Url
-Stamp = list[int]  # a file's size, then its times; a list, since that is how JSON gives it back
+StoragePath = Path | S3Path
+FileStamp = list[int]  # size in bytes, then timestamps; a list, to compare equal after JSON
 
 
-class DiskFull(OutputError):
-    """No later result would fare better, so this ends a run."""
+class DiskFullError(OutputError):
+    """Aborts the run, since every later write would fail too."""
 
 
 def parse_storage_path(text: str | StoragePath) -> StoragePath:
+    """Return an `S3Path` for a URL and a `Path` for anything else."""
     if not isinstance(text, str):
         return text
-    return Url.parse(text) if "://" in text and not os.path.lexists(text) else Path(text)
+    return S3Path.parse(text) if "://" in text and not os.path.lexists(text) else Path(text)
 
 
 def compute_digest(data: bytes) -> str:
+    """Return the first 128 bits of the SHA-256 of `data`, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def compute_file_digest(file: StoragePath) -> str | None:
-    """None if nothing has this name; empty if what has it cannot be read as a file."""
-    if isinstance(file, Url):
-        return compute_digest(file.read_bytes()) if file.stamp() else None
-    if stamp(file) is None:
-        return "" if os.path.lexists(file) else None
+def compute_file_digest(path: StoragePath) -> str | None:
+    """Return the content digest; None if `path` does not exist, "" if it is no readable file."""
+    if isinstance(path, S3Path):
+        try:
+            return compute_digest(path.read_bytes())
+        except FileNotFoundError:
+            return None
+    if get_stamp(path) is None:
+        return "" if os.path.lexists(path) else None
     try:
-        with file.open("rb") as opened:
-            return hashlib.file_digest(opened, "sha256").hexdigest()[:32]
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
     except OSError:
         return ""
 
 
-def stamp(file: StoragePath | str) -> Stamp | None:
-    """None unless this is an ordinary file."""
-    if isinstance(file, Url):
-        return file.stamp()
+def get_stamp(path: StoragePath | str) -> FileStamp | None:
+    """Return the size and timestamps of a regular file, or None for anything else."""
+    if isinstance(path, S3Path):
+        return path.get_stamp()
     try:
-        found = os.stat(file)  # noqa: PTH116 (making a Path costs more than the call)
+        status = os.stat(path)  # noqa: PTH116 (constructing a Path costs more than the call)
     except (OSError, ValueError):
         return None
-    # Metadata editors can keep a file's size and modification time, but not its change time.
-    times = found.st_mtime_ns, found.st_ctime_ns
-    return [found.st_size, *times] if stat.S_ISREG(found.st_mode) else None
+    # Metadata editors can preserve the size and mtime, but not the ctime.
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return [status.st_size, *times] if stat.S_ISREG(status.st_mode) else None
 
 
-def cannot_write(file: StoragePath, error: OSError) -> OutputError:
-    kind = DiskFull if error.errno in {errno.ENOSPC, errno.EDQUOT} else OutputError
-    return kind(f"cannot write {file}: {error.strerror or error}")
+def make_write_error(path: StoragePath | str, error: OSError) -> OutputError:
+    """Translate an `OSError` from writing `path`; a full disk gives `DiskFullError`."""
+    error_type = DiskFullError if error.errno in {errno.ENOSPC, errno.EDQUOT} else OutputError
+    return error_type(f"cannot write {path}: {error.strerror or error}")
 
 
-def write(file: StoragePath, data: bytes, *, replace: bool = True) -> bool:
-    """Without ``replace``, give False and write nothing if the name is taken on a disk."""
+def write_file(path: StoragePath, data: bytes, *, replace: bool = True) -> bool:
+    """Write `data` atomically.
+
+    Returns:
+        False, with nothing written, if `replace` is False and a local file exists at `path`.
+
+    Raises:
+        OutputError: The write failed.
+    """
     try:
-        if isinstance(file, Url):
-            file.write_bytes(data)
+        if isinstance(path, S3Path):
+            path.write_bytes(data)
         else:
-            # The draft is named after its file, so that the next run clears away what a kill left.
-            write_atomic(file, data, compute_digest(os.fsencode(file.name))[:12], replace=replace)
+            # A deterministic temporary name lets the next run remove what a killed one left.
+            write_atomic(path, data, compute_digest(os.fsencode(path.name))[:12], replace=replace)
     except OSError as error:
-        if isinstance(error, FileExistsError) and not replace and stamp(file):
+        if isinstance(error, FileExistsError) and not replace and get_stamp(path):
             return False
-        raise cannot_write(file, error) from error
+        raise make_write_error(path, error) from error
     return True

@@ -1,148 +1,200 @@
-"""What one input still needs, done from start to finish: fetch, compute, write.
+"""One input's remaining work: fetch, compute, and write whatever needs no collision handling.
 
-It runs on a thread beside the workers, here or in a cluster's actor.
+Tasks run on threads next to the worker processes, in the driver or in a Ray actor.
 """
 
+import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
 
 from anyratio.batch import storage
 from anyratio.batch.discovery import Input
-from anyratio.batch.executors.local import Pool, attempt
-from anyratio.batch.fetch import bucket_corrections, on_disk
+from anyratio.batch.executors.local import WorkerPool, compute_in_process
+from anyratio.batch.fetch import fetch_local_copy, load_s3_corrections
 from anyratio.batch.jobs.base import Job, JobOutput, JobResult, Row, format_error
-from anyratio.batch.journal import Claim
-from anyratio.batch.s3 import Url
-from anyratio.batch.storage import DiskFull, Stamp, StoragePath
-from anyratio.batch.writer import Slot, Written, name_start, owner
+from anyratio.batch.journal import FileRecord, SourceRecord
+from anyratio.batch.resume import ResumeState
+from anyratio.batch.s3 import S3Path
+from anyratio.batch.signature import compute_signature, is_same_photo
+from anyratio.batch.storage import StoragePath
+from anyratio.batch.writer import Ownership, format_stem, write_output
 from anyratio.core.errors import OutputError, PhotoError
 from anyratio.report import previews
 
-Compute = Callable[[Job, Path], JobResult]
+ComputeFunction = Callable[[Job, Path, float], JobResult]  # job, photo, timeout in seconds
 
 
 class Task(NamedTuple):
-    number: int  # of the input
+    input_index: int
     item: Input
-    source: str
-    stamp: Stamp | None
+    state: ResumeState
     parts: tuple[str, ...]
-    corrections: dict[str, Any]  # needed only for a photo in a bucket
-    own: frozenset[Claim] | None  # what it may replace; None if another input may want its names
-    shown: list[Row] | None = None  # finished results, if the report lacks their pictures
+    has_shared_stem: bool = False
+    may_write: bool = True  # False if only the driver can choose the names
+    preview_rows: list[Row] | None = None  # finished results that the report has no preview of
 
 
-class Performed(NamedTuple):
-    number: int
-    done: JobResult  # an outcome that still has its files is left for the driver to name
-    written: dict[int, list[Written]]  # by the outcome's index
-    digest: str | None = None  # of the photo; None if it changed meanwhile
-    shown: JobResult | None = None
+class TaskResult(NamedTuple):
+    input_index: int
+    result: JobResult  # an output that still has its `files` is for the driver to write
+    written: dict[int, list[FileRecord]]  # by output index
+    digest: str | None = None  # of the photo; None if every part failed
+    is_same_photo: bool = False  # as the one in `ResumeState.record`, possibly edited
+    previews: JobResult | None = None
+
+    def get_ownership(self, job: Job, task: Task) -> Ownership:
+        state = task.state
+        # The route separates duplicates within a run. Otherwise a move must keep the identity.
+        identity = f"{self.digest}\0{state.route if task.has_shared_stem else state.filename}"
+        record = state.record if self.is_same_photo else None
+        return Ownership(
+            state.route if job.identifies_by_path else identity,
+            tuple(record.list_files()) if record else (),
+            state.route,
+            has_version_1_record=bool(record and record.filename is None),
+        )
 
 
 @dataclass(frozen=True)
 class _PreviewJob(Job):
-    """The report's pictures, made from the files of an earlier run."""
+    """Builds the report's previews from the files of an earlier run."""
 
     rows: list[Row]
 
     def __call__(self, path: Path) -> JobResult:
-        outcomes = [
-            JobOutput(
-                "",
-                row,
-                {},
-                previews.saved_preview(row, storage.parse_storage_path(row["output"]).read_bytes),
-            )
-            for row in self.rows
-        ]
-        return JobResult(outcomes, previews.photo_preview(path))
+        outputs = []
+        for row in self.rows:
+            read_output = storage.parse_storage_path(row["output"]).read_bytes
+            outputs.append(JobOutput("", row, {}, previews.saved_preview(row, read_output)))
+        return JobResult(outputs, previews.photo_preview(path))
 
     def make_failure(self, path: Path, error: str) -> JobResult:
         return JobResult([JobOutput("", row, {}) for row in self.rows])
 
 
-def _renamed(done: JobResult, path: Path, name: str) -> JobResult:
-    for row in (outcome.row for outcome in done.outputs if str(path) != name):
+def _restore_input_name(result: JobResult, local_path: Path, name: str) -> JobResult:
+    for row in (output.row for output in result.outputs if str(local_path) != name):
         row["input"] = name
-        row["error"] = row["error"] and row["error"].replace(str(path), name)
-    return done
+        row["error"] = row["error"] and row["error"].replace(str(local_path), name)
+    return result
 
 
-def failure(job: Job, item: Input, error: str) -> JobResult:
-    path = Path(item.name)
-    done = job.make_failure(path, error)
-    for outcome in done.outputs:
-        outcome.row["input"] = item.name
-    return done
+def make_input_failure(job: Job, item: Input, error: str) -> JobResult:
+    """Return `job`'s failure rows, under the name that the user gave for `item`."""
+    result = job.make_failure(Path(item.name), error)
+    for output in result.outputs:
+        output.row["input"] = item.name
+    return result
 
 
-def compute_input(job: Job, item: Input) -> JobResult:
-    """In this process, writing nothing."""
+def compute_input(job: Job, item: Input, timeout: float) -> JobResult:
+    """Run `job` on `item` in this process, within `timeout` seconds, and write nothing."""
     if item.error:
-        return failure(job, item, item.error)
+        return make_input_failure(job, item, item.error)
     try:
-        corrections = bucket_corrections(item.path) if isinstance(item.path, Url) else {}
-        with on_disk(item.path, corrections) as path:
-            return _renamed(attempt(job, path), path, item.name)
+        corrections = load_s3_corrections(item.path) if isinstance(item.path, S3Path) else {}
+        with fetch_local_copy(item.path, corrections) as path:
+            return _restore_input_name(compute_in_process(job, path, timeout), path, item.name)
     except OSError as error:
-        return failure(job, item, format_error(item.name, error))
+        return make_input_failure(job, item, format_error(item.name, error))
+
+
+@contextmanager
+def report_write_error(item: Input, output: JobOutput) -> Iterator[None]:
+    """Turn a failed write into the row's error. A full disk still aborts the run."""
+    try:
+        yield
+    except storage.DiskFullError:
+        raise
+    except OutputError as error:
+        output.row["error"] = format_error(item.name, error)
 
 
 @dataclass(frozen=True)
-class Performer:
+class TaskExecutor:
+    """`record_ownership` is None on a cluster, whose actors cannot reach the journal."""
+
     job: Job
-    out: StoragePath
-    claim: Callable[[Claim], None] | None = None
+    output_directory: StoragePath
+    timeout: float
+    record_ownership: Callable[[Ownership, str, str, str], None] | None = None
 
-    def __call__(self, task: Task, compute: Compute) -> Performed:
-        job, item = self.job.select_parts(task.parts), task.item
-        with ExitStack() as stack:
-            try:
-                path = stack.enter_context(on_disk(item.path, task.corrections))
-            except (PhotoError, OSError) as error:
-                return Performed(
-                    task.number, failure(job, item, format_error(item.name, error)), {}
-                )
-            done = _renamed(compute(job, path), path, item.name) if task.parts else JobResult([])
-            shown = compute(_PreviewJob(task.shown), path) if task.shown else None
-            worked = any(not outcome.row["error"] for outcome in done.outputs)
-            digest = storage.compute_file_digest(path) if worked else None
-            if not isinstance(item.path, Url) and storage.stamp(path) != task.stamp:
-                digest = None
-        outcomes, written = [], {}
-        for index, outcome in enumerate(done.outputs):
-            files = self._write(task, outcome) if outcome.files and task.own is not None else None
-            if files is not None:
-                written[index] = files
-            outcomes.append(outcome if files is None else outcome._replace(files={}))
-        return Performed(task.number, done._replace(outputs=outcomes), written, digest, shown)
-
-    def _write(self, task: Task, outcome: JobOutput) -> list[Written] | None:
-        slot = Slot(self.out, name_start(task.item, outcome), owner(task.source, outcome.label))
+    def run_task(self, task: Task, compute: ComputeFunction) -> TaskResult:
+        job, item, record = self.job.select_parts(task.parts), task.item, task.state.record
+        result, preview_result, digest = JobResult([]), None, None
         try:
-            own = task.own or frozenset()
-            return slot.fill(outcome, own.__contains__, self.claim, whole_record=False)
-        except DiskFull:
-            raise
-        except OutputError as error:
-            outcome.row["error"] = format_error(task.item.name, error)
-            return []
+            with fetch_local_copy(item.path, task.state.corrections) as path:
+                size_and_mtime = (storage.get_stamp(path) or [])[:2]
+                if task.parts:
+                    result = _restore_input_name(compute(job, path, self.timeout), path, item.name)
+                if task.preview_rows:
+                    preview_result = compute(_PreviewJob(task.preview_rows), path, self.timeout)
+                if any(not output.row["error"] for output in result.outputs):
+                    digest = storage.compute_file_digest(path)
+                    if (storage.get_stamp(path) or [])[:2] != size_and_mtime:
+                        raise PhotoError("the file changed while it was being read")
+        except (PhotoError, OSError) as error:
+            failure = make_input_failure(job, item, format_error(item.name, error))
+            return TaskResult(task.input_index, failure, {})
+        is_same = bool(
+            record and digest and (digest == record.digest or self._is_edit(record, result))
+        )
+        task_result = TaskResult(task.input_index, result, {}, digest, is_same, preview_result)
+        if task.may_write:
+            self._write_outputs(task, task_result)
+        return task_result
 
-    def many(self, tasks: Iterable[Task], pool: Pool, remote: bool) -> Iterator[Performed]:
-        """Results as they finish. More threads than workers keep those busy while files move."""
-        count, waiting = pool.size * (8 if remote else 2), iter(tasks)
-        running: set[Future[Performed]] = set()
-        with ThreadPoolExecutor(count) as threads:
+    def _is_edit(self, record: SourceRecord, result: JobResult) -> bool:
+        if record.signature or self.job.identifies_by_path:
+            return self.job.identifies_by_path or is_same_photo(record.signature, result.signature)
+        # A version 1 record has no signature, so compare one of its results with the new one.
+        for file, output in itertools.product(record.list_files(), result.outputs):
+            if file.label == output.label and output.files:
+                with suppress(OSError, Image.DecompressionBombError):
+                    old_data = (self.output_directory / file.name).read_bytes()
+                    both = old_data, next(iter(output.files.values()))
+                    images = (Image.open(io.BytesIO(data)).convert("RGB") for data in both)
+                    return is_same_photo(*(compute_signature(np.asarray(x)) for x in images))
+        return False
+
+    def _write_outputs(self, task: Task, task_result: TaskResult) -> None:
+        ownership, outputs = task_result.get_ownership(self.job, task), task_result.result.outputs
+        for index, output in enumerate(outputs):
+            if not output.files:
+                continue
+            files: list[FileRecord] | None = []
+            with report_write_error(task.item, output):
+                files = write_output(
+                    self.output_directory,
+                    format_stem(task.item, output),
+                    output,
+                    partial(ownership.has_file, output.label),
+                    partial(self.record_ownership or (lambda *_: None), ownership, output.label),
+                    is_ownership_complete=False,
+                )
+            if files is not None:
+                task_result.written[index], outputs[index] = files, output._replace(files={})
+
+    def run_tasks(
+        self, tasks: Iterable[Task], pool: WorkerPool, *, is_remote: bool
+    ) -> Iterator[TaskResult]:
+        """Yield results in completion order. Extra threads overlap I/O with the workers."""
+        thread_count, queued = pool.size * (8 if is_remote else 2), iter(tasks)
+        running: set[Future[TaskResult]] = set()
+        with ThreadPoolExecutor(thread_count) as threads:
             try:
                 while True:
-                    for task in itertools.islice(waiting, count - len(running)):
-                        running.add(threads.submit(self, task, pool))
+                    for task in itertools.islice(queued, thread_count - len(running)):
+                        running.add(threads.submit(self.run_task, task, pool.compute))
                     if not running:
                         return
                     finished, running = wait(running, return_when=FIRST_COMPLETED)

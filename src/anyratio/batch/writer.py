@@ -1,4 +1,4 @@
-"""Naming and writing results so that nothing else is ever replaced."""
+"""Names and writes results, replacing only files that the same source wrote."""
 
 import itertools
 import os
@@ -9,159 +9,195 @@ from pathlib import Path
 from typing import NamedTuple
 
 from anyratio.batch import storage
-from anyratio.batch.discovery import Input, Inputs
+from anyratio.batch.discovery import Input, InputSet
 from anyratio.batch.jobs.base import JobOutput
-from anyratio.batch.journal import Claim, Ledger
-from anyratio.batch.storage import Stamp, StoragePath, compute_digest
+from anyratio.batch.journal import FileRecord, Journal, OwnedFile, OwnershipRecord
+from anyratio.batch.storage import StoragePath, compute_digest
 from anyratio.core.errors import UsageError
 
-_LONGEST_NAME = 255  # bytes, on nearly every file system
+_MAX_NAME_BYTES = 255  # on nearly every file system
 
 
-class Written(NamedTuple):
-    name: str  # under the output folder
-    digest: str
-    stamp: Stamp | None
+def compute_owner(identity: str, label: str) -> str:
+    """Return the digest that stands for `identity` and `label` in the journal."""
+    return compute_digest(os.fsencode(f"{identity}\0{label}"))
 
 
-class Slot(NamedTuple):
-    """One place where an outcome's files could go."""
+class Ownership(NamedTuple):
+    """The evidence that existing files belong to one source."""
 
-    folder: StoragePath
-    start: str  # of their names, up to the end of the stem
-    owner: str
+    identity: str  # recorded, as a digest, with each file that is written
+    files: tuple[OwnedFile, ...] = ()  # from the source's record, so they survive moves and edits
+    route: str = ""  # the identity in version 1 journals
+    has_version_1_record: bool = False
 
-    def fill(
-        self,
-        outcome: JobOutput,
-        is_own: Callable[[Claim], bool],
-        claim: Callable[[Claim], None] | None,
-        *,
-        whole_record: bool = True,
-    ) -> list[Written] | None:
-        """Write the files, or none if a name holds anything that ``is_own`` does not accept.
+    def has_file(self, label: str, name: str, digest: str) -> bool:
+        return any(file[1:] == (label, name, digest) for file in self.files)
 
-        Without the whole record, an outdated companion may be from a run that ``is_own`` has
-        not heard of, so then too nothing is written.
-        """
-        try:
-            found = {
-                ending: storage.compute_file_digest(self.folder / (self.start + ending))
-                for ending in (*outcome.files, *outcome.outdates)
-            }
 
-            def own(ending: str) -> bool:
-                return is_own(Claim(self.start + ending, self.owner, found[ending] or ""))
+def format_stem(item: Input, output: JobOutput, number: int = 1) -> str:
+    """Return the output's path below the output directory, up to the end of the numbered stem."""
+    stem, counter = item.path.stem, f"-{number}" if number > 1 else ""
+    suffix = max((suffix.partition("/")[0] for suffix in output.files), key=len)
+    affixes = output.prefix.rpartition("/")[2] + counter + suffix
+    max_bytes = _MAX_NAME_BYTES - len(os.fsencode(affixes))
+    if len(encoded := os.fsencode(stem)) > max_bytes:
+        stem = f"{encoded[: max_bytes - 9].decode(errors='ignore')}~{compute_digest(encoded)[:8]}"
+    return "/".join([*item.subdirectory.parts, output.prefix + stem + counter])
 
-            if not all(found[ending] is None or own(ending) for ending in outcome.files):
+
+def write_output(
+    directory: StoragePath,
+    stem: str,
+    output: JobOutput,
+    is_owned: Callable[[str, str], bool],
+    before_write: Callable[[str, str], None],
+    *,
+    is_ownership_complete: bool = True,
+) -> list[FileRecord] | None:
+    """Write an output's files as `directory / (stem + suffix)`.
+
+    Args:
+        directory: The output directory.
+        stem: From `format_stem`.
+        output: The files to write.
+        is_owned: Given an existing file's name and digest, whether it may be replaced.
+        before_write: Called with each new file's name and digest.
+        is_ownership_complete: False if `is_owned` may reject files that the source does own.
+
+    Returns:
+        The files, or None if a name is taken.
+
+    Raises:
+        OutputError: A file cannot be written.
+    """
+    files = {stem + suffix: data for suffix, data in output.files.items()}
+    digests = {name: compute_digest(data) for name, data in files.items()}
+
+    def find_existing(names: Iterable[str]) -> dict[str, str]:
+        pairs = ((name, storage.compute_file_digest(directory / name)) for name in names)
+        return {name: digest for name, digest in pairs if digest is not None}
+
+    try:
+        existing, first_name = find_existing(files), next(iter(files))
+        if not all(itertools.starmap(is_owned, existing.items())):
+            return None
+        if existing.get(first_name) not in {None, digests[first_name]}:
+            invalid = find_existing(stem + suffix for suffix in output.invalidates)
+            owned_names = [name for name, digest in invalid.items() if is_owned(name, digest)]
+            if len(owned_names) < len(invalid) and not is_ownership_complete:
                 return None
-            digests = {ending: compute_digest(data) for ending, data in outcome.files.items()}
-            first = next(iter(digests))
-            replaced = found[first] not in {None, digests[first]}
-            outdated = [ending for ending in outcome.outdates if replaced and found[ending]]
-            if not whole_record and not all(map(own, outdated)):
-                return None
-            for ending in filter(own, outdated):
-                (self.folder / (self.start + ending)).unlink()
-            written = []
-            for ending, data in outcome.files.items():
-                name = self.start + ending
-                if claim:
-                    claim(Claim(name, self.owner, digests[ending]))
-                # An unchanged file keeps its date, so that nothing downstream copies it again.
-                changed, taken = found[ending] != digests[ending], found[ending] is not None
-                if changed and not storage.write(self.folder / name, data, replace=taken):
-                    return None  # another input's result took the name meanwhile
-                written.append(Written(name, digests[ending], storage.stamp(self.folder / name)))
-        except OSError as error:
-            raise storage.cannot_write(self.folder, error) from error
-        return written
+            for name in owned_names:
+                (directory / name).unlink()
+        records = []
+        for name, data in files.items():
+            before_write(name, digests[name])
+            # An identical file keeps its mtime, so that nothing downstream copies it again.
+            if existing.get(name) != digests[name] and not storage.write_file(
+                directory / name, data, replace=name in existing
+            ):
+                return None  # a concurrent task took the name
+            records.append(FileRecord(name, digests[name], storage.get_stamp(directory / name)))
+    except OSError as error:
+        raise storage.make_write_error(directory, error) from error
+    return records
 
 
-def owner(source: str, label: str) -> str:
-    return compute_digest(os.fsencode(f"{source}\0{label}"))
+class OutputDirectory:
+    """Resolves name collisions against the journal. Only the driver has one."""
 
+    def __init__(self, path: StoragePath, inputs: InputSet) -> None:
+        if isinstance(path, Path) and storage.get_stamp(path):
+            raise UsageError(f"{path}: the output must be a directory, and this is a file")
+        self.path, self.journal, self.inputs = path, Journal(path), inputs
+        self._prefix = str(path / "x")[:-1]
+        self._last_numbers: dict[tuple[str, ...], int] = {}  # of names that have collided
+        self._get_directory_route = lru_cache(64)(self._compute_directory_route)
 
-def name_start(item: Input, outcome: JobOutput, number: int = 1) -> str:
-    stem, tail = item.path.stem, f"-{number}" if number > 1 else ""
-    after = max((ending.partition("/")[0] for ending in outcome.files), key=len)
-    room = _LONGEST_NAME - len(os.fsencode(outcome.prefix.rpartition("/")[2] + tail + after))
-    if len(encoded := os.fsencode(stem)) > room:
-        stem = f"{encoded[: room - 9].decode(errors='ignore')}~{compute_digest(encoded)[:8]}"
-    return "/".join([*item.subfolder.parts, outcome.prefix + stem + tail])
+    def format_path(self, name: str) -> str:
+        """Return `str(self.path / name)` without the cost of constructing a `Path`."""
+        return self._prefix + (name.replace("/", os.sep) if isinstance(self.path, Path) else name)
 
-
-def already_written(item: Input, outcome: JobOutput, siblings: Iterable[Written]) -> list[Written]:
-    """The outcome's files, if another target of its photo gave the same names and bytes."""
-    if not outcome.files:
-        return []
-    start, known = name_start(item, outcome), {file[:2]: file for file in siblings}
-    wanted = [(start + ending, compute_digest(data)) for ending, data in outcome.files.items()]
-    return [known[key] for key in wanted] if all(key in known for key in wanted) else []
-
-
-class OutputFolder:
-    def __init__(self, folder: StoragePath, inputs: Inputs) -> None:
-        if storage.stamp(folder) if isinstance(folder, Path) else False:
-            raise UsageError(f"{folder}: the output must be a folder, and this is a file")
-        self.folder, self.ledger = folder, Ledger(folder)
-        self._inputs = inputs
-        self._last_numbers: dict[tuple[str, ...], int] = {}  # of names that have clashed
-        self._route_to = lru_cache(64)(self._route)
-
-    def _route(self, folder: str) -> str:
-        source = Path(folder).resolve()
-        if isinstance(self.folder, Path) and source.anchor == (out := self.folder.resolve()).anchor:
-            source = Path(os.path.relpath(source, out))
+    def _compute_directory_route(self, directory: str) -> str:
+        source = Path(directory).resolve()
+        if isinstance(self.path, Path) and source.anchor == (base := self.path.resolve()).anchor:
+            source = Path(os.path.relpath(source, base))
         return "" if source == Path() else f"{source.as_posix()}/"
 
-    def source(self, item: Input) -> str:
-        """An input's identity: the way to it from here, which survives moving both.
-
-        The record may be published with the folder, so it holds only digests of this.
-        """
-        if item.alias:  # one piped photo must not replace the results of another
+    def compute_route(self, item: Input) -> str:
+        """Return the path from this directory to `item`; for a pipe, its content digest."""
+        if item.pipe_name:
             return f"\0{storage.compute_file_digest(item.path)}"
         if not isinstance(item.path, Path):
             return str(item.path)
-        folder, name = os.path.split(item.path)
-        return self._route_to(folder) + name
+        directory, name = os.path.split(item.path)
+        return self._get_directory_route(directory) + name
 
-    def write(self, item: Input, outcome: JobOutput) -> list[Written]:
-        """If a name belongs to anything but this same result, the stem gets a number."""
-        mine, plain = owner(self.source(item), outcome.label), name_start(item, outcome)
-        for number in self._numbers(item, outcome, mine):
-            slot = Slot(self.folder, name_start(item, outcome, number), mine)
-            wanted = {slot.start + ending: data for ending, data in outcome.files.items()}
+    def record_ownership(self, ownership: Ownership, label: str, name: str, digest: str) -> None:
+        owner = compute_owner(ownership.identity, label)
+        self.journal.append_ownership(OwnershipRecord(name, owner, digest))
 
-            def is_own(found: Claim, wanted: dict[str, bytes] = wanted) -> bool:
-                claims = self.ledger.claims(found.name)
-                # A run can die before its record does reach a bucket, or a cluster's driver.
-                unrecorded = (
-                    found.name in wanted
-                    and found.digest == compute_digest(wanted[found.name])
-                    and all(claim.owner == mine for claim in claims)
-                )
-                own = found in claims or unrecorded
-                return own and not self._inputs.include(self.folder / found.name)
+    def write(
+        self,
+        item: Input,
+        output: JobOutput,
+        ownership: Ownership,
+        siblings: Iterable[FileRecord] = (),
+    ) -> list[FileRecord]:
+        """Write `output` under the first stem that is free or owned, numbering it if necessary.
 
-            if written := slot.fill(outcome, is_own, self.ledger.claim):
-                if number > 1:
-                    self._last_numbers[plain, *outcome.files] = number
-                return written
-        raise AssertionError("the numbers never run out")
+        If `siblings`, the source's other files, have the same names and content, they are shared.
+        """
+        label, siblings = output.label, list(siblings)
+        owner, route_owner = (
+            compute_owner(x, label) for x in (ownership.identity, ownership.route)
+        )
+        owners = {owner, route_owner} if ownership.has_version_1_record else {owner}
+        digests = {suffix: compute_digest(data) for suffix, data in output.files.items()}
+        new_files: set[tuple[str, str]] = set()
 
-    def _numbers(self, item: Input, outcome: JobOutput, mine: str) -> Iterator[int]:
-        """A result keeps the number that it has. No new number takes another input's stem."""
-        plain = name_start(item, outcome)
-        for claim in reversed(self.ledger.claims(mine)):
-            match = re.match(rf"{re.escape(plain)}(?:-(\d+))?", claim.name)
-            if match and claim.name[match.end() :] in outcome.files and self._holds(claim):
+        def is_owned(name: str, digest: str) -> bool:
+            recorded = {x.owner for x in self.journal.find_ownership(name) if x.digest == digest}
+            # An identical file without a record is from a run that was killed before its journal
+            # reached S3 or the cluster's driver.
+            is_adoptable = recorded <= {route_owner} or any(x.name == name for x in siblings)
+            is_ours = (
+                bool(recorded & owners)
+                or ownership.has_file(label, name, digest)
+                or (is_adoptable and (name, digest) in new_files)
+            )
+            return is_ours and not self.inputs.has_file(self.path / name)
+
+        def record(name: str, digest: str) -> None:
+            self.record_ownership(ownership, label, name, digest)
+
+        previous_files = [(x.name, x.digest) for x in ownership.files if x.label == label]
+        previous_files += [
+            (x.name, x.digest) for o in owners for x in self.journal.find_ownership(o)
+        ]
+        previous_files += [x[:2] for x in siblings if x.digest in digests.values()]
+        for number in self._generate_numbers(item, output, previous_files):
+            stem = format_stem(item, output, number)
+            new_files = {(stem + suffix, digest) for suffix, digest in digests.items()}
+            if files := write_output(self.path, stem, output, is_owned, record):
+                return files
+        raise AssertionError("_generate_numbers is infinite")
+
+    def _generate_numbers(
+        self, item: Input, output: JobOutput, previous_files: list[tuple[str, str]]
+    ) -> Iterator[int]:
+        """Yield the output's current number, then 1, then numbers that are no input's stem."""
+        stem = format_stem(item, output)
+        for name, digest in dict.fromkeys(previous_files):
+            match = re.match(rf"{re.escape(stem)}(?:-(\d+))?", name)
+            if match and name[match.end() :] in output.files and self.has_file(name, digest):
                 yield int(match[1] or 1)
         yield 1
-        for number in itertools.count(self._last_numbers.get((plain, *outcome.files), 1) + 1):
-            if not self._inputs.has_stem(item.subfolder, f"{item.path.stem}-{number}"):
+        key = stem, *output.files
+        for number in itertools.count(self._last_numbers.get(key, 1) + 1):
+            if not self.inputs.has_stem(item.subdirectory, f"{item.path.stem}-{number}"):
+                self._last_numbers[key] = number
                 yield number
 
-    def _holds(self, claim: Claim) -> bool:
-        return storage.compute_file_digest(self.folder / claim.name) == claim.digest
+    def has_file(self, name: str, digest: str) -> bool:
+        return storage.compute_file_digest(self.path / name) == digest

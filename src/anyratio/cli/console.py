@@ -1,15 +1,18 @@
 """Progress, messages, JSON lines and the exit status of a run."""
 
 import json
+import os
+import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 import typer
 
-from anyratio.batch.discovery import Inputs, find_inputs
+from anyratio.batch.discovery import InputSet, find_inputs
+from anyratio.batch.executors.local import has_abandoned_job
 from anyratio.batch.executors.ray import Cluster
 from anyratio.batch.jobs.base import Job, Row
 from anyratio.batch.runner import Run
@@ -18,17 +21,18 @@ from anyratio.cli import pipes
 from anyratio.cli.pipes import PIPE
 from anyratio.config.corrections import MANIFEST_NAME, find_unmatched_names
 from anyratio.core.errors import UsageError
+from anyratio.core.options import PHOTO_SUFFIXES
 
 
 def print_stderr(message: str) -> None:
-    """One line on standard error. A file's name cannot break it or steer the terminal."""
+    """Print one line to standard error, escaping control characters such as in file names."""
     if not message.isprintable():
         message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
     sys.stderr.write(f"{message}\n")
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[], None]]:
+def _show_progress(total: int) -> Iterator[Callable[[], None]]:
     if total == 1 or not sys.stderr.isatty():
         yield lambda: None
         return
@@ -44,117 +48,181 @@ def _progress(total: int) -> Iterator[Callable[[], None]]:
         yield lambda: bar.advance(task)
 
 
-class _Tally:
-    """Prints each input's messages, and counts for the summary."""
+class _RunSummary:
+    """Prints each input's messages, and accumulates the counts for the last line."""
 
     def __init__(self) -> None:
         self._methods: Counter[str] = Counter()
-        self._notes: Counter[str] = Counter()  # the photos that have each
-        self.inputs = self.failed = self._done = self._written = self._skipped = self._flagged = 0
+        self._notes: Counter[str] = Counter()  # photos with each note
+        self.input_count = self.failed_count = 0
+        self._result_count = self._written_count = self._skipped_count = self._flagged_count = 0
 
-    def add(self, rows: list[Row]) -> None:
+    def add_rows(self, rows: list[Row]) -> None:
         errors = dict.fromkeys(row["error"] for row in rows if row["error"])
-        self.inputs += 1
-        self.failed += bool(errors)
-        fresh = (row for row in rows if row["output"] and not (row["error"] or row["skipped"]))
-        self._written += len({row["output"] for row in fresh})  # two targets can share a file
+        self.input_count += 1
+        self.failed_count += bool(errors)
+        written = (row for row in rows if row["output"] and not (row["error"] or row["skipped"]))
+        self._written_count += len({row["output"] for row in written})  # targets can share a file
         self._notes.update({note for row in rows for note in row.get("notes", ())})
         for error in errors:
             print_stderr(f"error: {error}")
         for row in (row for row in rows if not row["error"]):
-            self._done += 1
-            self._skipped += row.get("skipped", False)
+            self._result_count += 1
+            self._skipped_count += row.get("skipped", False)
             if "method" in row:
                 self._methods[row["method"]] += 1
             if row.get("review"):
-                self._flagged += 1
+                self._flagged_count += 1
                 name = row["output"] or f"{row['input']} to {row['target']}"
                 print_stderr(f"review: {name}: {'; '.join(row['review'])}")
 
-    def say_notes(self) -> None:
+    def print_notes(self) -> None:
         for note, count in sorted(self._notes.items()):
             print_stderr(f"note: {note} ({count} photo{'s' * (count > 1)})")
 
-    def summary(self, out: StoragePath, items: Inputs, report: StoragePath | None) -> str:
+    def format_line(self, run: Run, inputs: InputSet, directory: StoragePath) -> str:
         methods = self._methods.most_common()
         altered = ", ".join(f"{count} {method}" for method, count in methods if method != "crop")
-        planned = f"{self._done} planned, " if self._done else ""
-        parts = {
-            f"{self._written} written to {out}": self._written or self._skipped,
-            f"{planned}none written": not (self._written or self._skipped),
-            f"{self._skipped} skipped as already done": self._skipped,
+        planned = f"{self._result_count} planned, " if self._result_count else ""
+        has_files = self._written_count or self._skipped_count
+        counters = {
+            "edited since the last run, results replaced": run.edited,
+            "numbered because the name was taken": run.numbered,
+            "outdated and removed": run.removed,
+            "outdated and kept": run.outdated,
+            "ignored as not a supported image type": inputs.unsupported,
+        }
+        clauses = {
+            f"{self._written_count} written to {directory}": has_files,
+            f"{planned}none written": not has_files,
+            f"{self._skipped_count} skipped as already done": self._skipped_count,
             f"{self._methods['crop']} only cropped": self._methods["crop"],
             f"altered: {altered}": altered,
-            f"{self._flagged} to review": self._flagged,
-            f"{self.failed} of {len(items)} inputs failed": self.failed,
-            f"{items.passed_over} hidden files, sidecars or results in the list passed over": (
-                items.passed_over
+            f"{self._flagged_count} to review": self._flagged_count,
+            **{f"{x.count} {text} ({x.format_names()})": x.count for text, x in counters.items()},
+            f"{self.failed_count} of {len(inputs)} inputs failed": self.failed_count,
+            f"{inputs.ignored_count} hidden files, sidecars or results in the list ignored": (
+                inputs.ignored_count
             ),
-            f"stopped after {self.inputs} of {len(items)} inputs; run it again to resume": (
-                self.inputs < len(items)
+            f"stopped after {self.input_count} of {len(inputs)} inputs; run it again to resume": (
+                self.input_count < len(inputs)
             ),
-            f"see {report}": report,
+            f"see {run.report_path}": run.report_path,
         }
-        return "; ".join(part for part, shown in parts.items() if shown)
+        return "; ".join(clause for clause, applies in clauses.items() if applies)
 
 
-def _warn_of_unmatched_corrections(items: Inputs, paths: Sequence[str | Path]) -> None:
-    for folder in dict.fromkeys(map(Path, [*items.folders, *paths])):
-        for name in find_unmatched_names(folder):
+def _warn_of_unmatched_corrections(inputs: InputSet, paths: Sequence[str | Path]) -> None:
+    for directory in dict.fromkeys(map(Path, [*inputs.directories, *paths])):
+        for name in find_unmatched_names(directory):
             print_stderr(
-                f"warning: {folder / MANIFEST_NAME}: no file in that folder is named {name!r}"
+                f"warning: {directory / MANIFEST_NAME}: no file in that folder is named {name!r}"
             )
 
 
-def _follow(run: Generator[list[Row]], total: int, tally: _Tally, *, as_json: bool) -> None:
-    with closing(run), _progress(total) as advance:
-        lines = sys.stdout
-        with redirect_stdout(sys.stderr):  # Ray prints its warnings there
-            for rows in run:
-                tally.add(rows)
+def _print_rows(
+    results: Generator[list[Row]], total: int, summary: _RunSummary, *, as_json: bool
+) -> None:
+    with closing(results), _show_progress(total) as advance:
+        stdout = sys.stdout
+        with redirect_stdout(sys.stderr):  # Ray prints its warnings to standard output
+            for rows in results:
+                summary.add_rows(rows)
                 if as_json:
-                    print(*map(json.dumps, rows), sep="\n", file=lines, flush=True)
+                    pipes.write_stdout(stdout, "".join(f"{json.dumps(row)}\n" for row in rows))
                 advance()
+
+
+@contextmanager
+def _handle_termination() -> Iterator[None]:
+    """Unwind on SIGTERM and SIGHUP, and do not wait at exit for an abandoned job thread."""
+    previous_handlers, status = {}, 1
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        with suppress(ValueError):  # raised outside the main thread
+            if signal.getsignal(number) == signal.SIG_DFL:  # nohup's SIG_IGN must stay
+                previous_handlers[number] = signal.signal(number, lambda n, _: sys.exit(128 + n))
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as error:
+        status = getattr(error, "code", 128 + signal.SIGINT)
+        raise
+    finally:
+        if has_abandoned_job():
+            sys.stderr.flush()
+            os._exit(status)
+        for number, handler in previous_handlers.items():
+            signal.signal(number, handler)
 
 
 def run_and_report(
     job: Job,
     paths: Sequence[str | Path],
-    out: str | Path,
-    where: int | Cluster | None,
+    output: str | Path,
+    workers: int | Cluster | None,
     *,
     as_json: bool,
-    listed: str | None = None,
+    list_file: str | None = None,
     with_report: bool = False,
     force: bool = False,
-    remember: bool = True,
+    resumable: bool = True,
+    timeout: float | None = None,
 ) -> None:
-    if not paths and not listed:
-        raise UsageError("name a photo or a folder, or a list of them with --from")
-    if listed == PIPE and PIPE in paths:
+    """Run a batch as a command: print its messages, rows and summary.
+
+    Args:
+        job: The work for each input.
+        paths: The positional arguments; "-" is standard input.
+        output: A directory, an s3:// URL, or "-" for standard output.
+        workers: As for `Run.iter_rows`.
+        as_json: Print each row to standard output.
+        list_file: The `--from` argument.
+        with_report, force, resumable, timeout: As for `Run`.
+
+    Raises:
+        UsageError: The arguments conflict.
+        typer.Exit: With status 1, if any input failed.
+    """
+    if not paths and not list_file:
+        raise UsageError("name a photo or a directory, or a list of them with --from")
+    if list_file == PIPE and PIPE in paths:
         raise UsageError("standard input can hold a photo or a list, not both")
-    if out == PIPE and (as_json or with_report):
-        raise UsageError("-o - sends a picture to standard output, so there is no JSON or report")
-    if isinstance(where, Cluster) and PIPE in (*paths, out):
+    if output == PIPE and (as_json or with_report):
+        raise UsageError("-o - sends an image to standard output, so there is no JSON or report")
+    if isinstance(workers, Cluster) and PIPE in (*paths, output):
         raise UsageError("a cluster cannot reach standard input or output")
-    tally, folder, report = _Tally(), parse_storage_path(out), None
-    with ExitStack() as stack:
-        named = pipes.with_pipes_copied(paths, stack)
-        items = find_inputs(named, folder, pipes.listed_paths(listed) if listed else ())
-        if not items:
-            return print_stderr(f"{listed}: the list names no photos, so there is nothing to do")
-        _warn_of_unmatched_corrections(items, paths)
-        if out == PIPE:
-            tally.add([pipes.send_to_stdout(job, items)])
-            tally.say_notes()
+    if timeout is not None and not timeout > 0:
+        raise UsageError(f"--timeout must be > 0, got {timeout}")
+    if str(output).lower().endswith(PHOTO_SUFFIXES) and not os.path.isdir(output):  # noqa: PTH112
+        raise UsageError(
+            f"-o must be a directory, got the file name {output}; for one file use -o - > {output}"
+        )
+    summary, directory = _RunSummary(), parse_storage_path(output)
+    with _handle_termination(), ExitStack() as stack:
+        listed_paths = pipes.read_list_file(list_file) if list_file else ()
+        inputs = find_inputs(pipes.spool_pipes(paths, stack), directory, listed_paths)
+        if not inputs:
+            return print_stderr(f"{list_file}: the list names no photos, so there is nothing to do")
+        _warn_of_unmatched_corrections(inputs, paths)
+        if output == PIPE:
+            row = pipes.send_to_stdout(job, inputs, timeout or job.get_default_timeout())
+            summary.add_rows([row])
+            summary.print_notes()
         else:
-            run = Run(items, folder, with_report=with_report, force=force, remember=remember)
+            run = Run(
+                job,
+                inputs,
+                directory,
+                with_report=with_report,
+                force=force,
+                resumable=resumable,
+                timeout=timeout,
+                notify=print_stderr,
+            )
             try:
-                _follow(run.rows(job, where), len(items), tally, as_json=as_json)
-                report = run.write_report()
+                _print_rows(run.iter_rows(workers), len(inputs), summary, as_json=as_json)
             finally:
-                if tally.inputs:
-                    tally.say_notes()
-                    print_stderr(tally.summary(folder, items, report))
-    if tally.failed:
+                if summary.input_count:
+                    summary.print_notes()
+                    print_stderr(summary.format_line(run, inputs, directory))
+    if summary.failed_count:
         raise typer.Exit(1)

@@ -19,6 +19,7 @@ from anyratio.cli.options import (
     Ray,
     Sources,
     TargetsFile,
+    Timeout,
     Weights,
     Workers,
 )
@@ -144,6 +145,7 @@ def fit(
     ] = DEFAULTS.max_ratio,
     workers: Workers = None,
     ray: Ray = None,
+    timeout: Timeout = None,
 ) -> None:
     """Fit photos to one or more shapes."""
     settings = PlanOptions(
@@ -185,8 +187,9 @@ def fit(
         out or (PIPE if piped_through else "fitted"),
         Cluster(ray, workers) if ray else workers,
         as_json=as_json,
-        listed=listed,
+        list_file=listed,
         with_report=report,
         force=force,
-        remember=not plan_only,
+        resumable=not plan_only,
+        timeout=timeout,
     )

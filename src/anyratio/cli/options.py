@@ -23,6 +23,10 @@ Json = Annotated[bool, Option("--json", help="Print one JSON line for each resul
 Workers = Annotated[
     int | None, Option(min=1, help="Cores to use, with a process on each.  [default: all]")
 ]
+Timeout = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="For each photo.  [default: 240, plus 60 for each target]"),
+]
 Weights = Annotated[
     Path | None,
     Option(exists=True, file_okay=False, help="A folder written by 'anyratio lab export-subject'."),

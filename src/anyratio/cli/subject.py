@@ -7,23 +7,43 @@ from typer import Option
 from anyratio.batch.executors.ray import Cluster
 from anyratio.batch.jobs.subject import SubjectJob
 from anyratio.cli.console import run_and_report
-from anyratio.cli.options import Force, Json, Listed, MaxPixels, Ray, Sources, Weights, Workers
+from anyratio.cli.options import (
+    Force,
+    Json,
+    Listed,
+    MaxPixels,
+    Ray,
+    Sources,
+    Timeout,
+    Weights,
+    Workers,
+)
 from anyratio.core.limits import MAX_PIXELS
 
 
 def subject(
     inputs: Sources = None,
     out: Annotated[
-        str, Option("--out", "-o", metavar="DIR", help="The folder or s3:// address for results.")
+        str,
+        Option("--out", "-o", metavar="DIR", help="The directory or s3:// address for results."),
     ] = "subjects",
     as_json: Json = False,
-    listed: Listed = None,
+    list_file: Listed = None,
     force: Force = False,
     weights: Weights = None,
     max_pixels: MaxPixels = MAX_PIXELS,
     workers: Workers = None,
     ray: Ray = None,
+    timeout: Timeout = None,
 ) -> None:
     """Write each photo's subject map as PNG, and its faces and focal point as JSON."""
-    job, where = SubjectJob(weights, max_pixels), Cluster(ray, workers) if ray else workers
-    run_and_report(job, inputs or [], out, where, as_json=as_json, listed=listed, force=force)
+    run_and_report(
+        SubjectJob(weights, max_pixels),
+        inputs or [],
+        out,
+        Cluster(ray, workers) if ray else workers,
+        as_json=as_json,
+        list_file=list_file,
+        force=force,
+        timeout=timeout,
+    )

@@ -1,33 +1,41 @@
-"""Writing a file so that it is either whole or absent."""
+"""Atomic file writes."""
 
 import errno
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
-def write_atomic(path: Path, data: bytes, draft: str, *, replace: bool = True) -> None:
-    """``draft`` names the hidden file that holds the data until it can take its place."""
+def write_atomic(path: Path, data: bytes, temporary_stem: str, *, replace: bool = True) -> None:
+    """Write `data` so that `path` never holds a part of it. Parent directories are created.
+
+    Args:
+        path: The destination.
+        data: The complete content.
+        temporary_stem: Names the hidden `.STEM.part` file that is renamed to `path`.
+        replace: Whether an existing file may be replaced.
+
+    Raises:
+        FileExistsError: `path` exists and `replace` is False.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.path.lexists(path):
-        try:
-            if _write_then_name(path, data):
-                return
-        except FileExistsError:
-            pass  # another writer came first
-    partial = path.with_name(f".{draft}.part")
+    with suppress(FileExistsError):  # a concurrent writer created it first
+        if not os.path.lexists(path) and _write_via_tmpfile(path, data):
+            return
     if not replace and os.path.lexists(path):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-    partial.unlink(missing_ok=True)
+    temporary_path = path.with_name(f".{temporary_stem}.part")
+    temporary_path.unlink(missing_ok=True)
     try:
-        if not _write_then_name(partial, data):
-            partial.write_bytes(data)
-        partial.replace(path)
+        if not _write_via_tmpfile(temporary_path, data):
+            temporary_path.write_bytes(data)
+        temporary_path.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        temporary_path.unlink(missing_ok=True)
 
 
-def _write_then_name(path: Path, data: bytes) -> bool:
-    """Linux can fill a file before it has any name, so that even a kill leaves no part of it."""
+def _write_via_tmpfile(path: Path, data: bytes) -> bool:
+    """Fill an unnamed O_TMPFILE inode and link it at `path`; return False if unsupported."""
     try:
         descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
     except (AttributeError, OSError):
@@ -36,7 +44,7 @@ def _write_then_name(path: Path, data: bytes) -> bool:
         file.write(data)
         file.flush()
         try:
-            # Any folder descriptor selects linkat, which alone follows the link in /proc.
+            # Passing any src_dir_fd selects linkat(2), which follows the /proc symlink.
             os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
         except FileExistsError:
             raise

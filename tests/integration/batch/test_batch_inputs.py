@@ -1,4 +1,4 @@
-"""Which files a run takes, and what it calls their results."""
+"""Input discovery and result naming."""
 
 import io
 import os
@@ -8,29 +8,33 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anyratio.batch import path_lists as lists
+from anyratio.batch import path_lists
 from anyratio.batch.discovery import find_inputs
-from anyratio.batch.executors import local as workers
 from anyratio.batch.naming import Template
-from anyratio.batch.path_lists import read_list
+from anyratio.batch.path_lists import read_path_list
 from anyratio.cli.console import run_and_report
 from anyratio.config.targets import resolve_targets
 from anyratio.core.errors import UsageError
 from anyratio.core.options import parse_byte_count
-from tests.support.batch_jobs import Copy, contents, put, run
+from tests.support.batch_jobs import (
+    Copy,
+    create_files,
+    disable_workers,
+    read_files,
+    run_batch,
+)
 
-HERE, OUT = Path(), Path("out")
+WORKING_DIRECTORY, OUTPUT_DIRECTORY = Path(), Path("out")
 NAMES = ["trip/café 1.jpg", "写真.png"]
 
 
 @pytest.fixture(autouse=True)
-def in_this_process(tmp_path, monkeypatch):
+def in_process_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(workers, "configure_process", lambda threads: None)
-    monkeypatch.setattr(workers.Pool, "__call__", lambda _, job, path: workers.attempt(job, path))
+    disable_workers(monkeypatch)
 
 
-def found(paths, out=OUT, listed=()):
+def find_input_names(paths, out=OUTPUT_DIRECTORY, listed=()):
     return [item.name for item in find_inputs(paths, out, listed)]
 
 
@@ -40,144 +44,156 @@ def found(paths, out=OUT, listed=()):
     ["{0}\n{1}", "{0}\r\n{1}\r\n", "{0}\r{1}\r", '"{0}"\r\n"{1}"\r\n', "\r\n {0}  \r\n\r\n{1}\t"],
 )
 @pytest.mark.parametrize("slash", "/\\")
-def test_a_list_reads_the_same_however_it_was_saved(encoding, form, slash):
-    put(HERE, *NAMES)
+def test_path_list_any_encoding_gives_same_paths(encoding, form, slash):
+    create_files(WORKING_DIRECTORY, *NAMES)
     text = "\ufeff" * (encoding == "utf-16-be") + form.format(*NAMES).replace("/", slash)
-    assert list(read_list(io.BytesIO(text.encode(encoding)), "list")) == NAMES
+    assert list(read_path_list(io.BytesIO(text.encode(encoding)), "list")) == NAMES
 
 
-def test_a_list_is_utf_8_whatever_the_locale(command):
-    put(HERE, *NAMES)
+def test_path_list_c_locale_is_utf8(command):
+    create_files(WORKING_DIRECTORY, *NAMES)
     Path("list.txt").write_bytes("\n".join(NAMES).encode())
-    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    done = command("subject", "--from", "list.txt", "--workers", "1", env=plain)
-    assert done.stderr.count("not a JPEG") == 2  # so both were found
+    c_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    process = command("subject", "--from", "list.txt", "--workers", "1", env=c_locale)
+    assert process.stderr.count("not a JPEG") == 2  # so both were found
 
 
-def test_a_real_name_is_never_tidied():
+def test_path_list_existing_name_is_unchanged():
     names = ['"quoted.jpg"', " spaced.jpg ", "back\\slash.jpg", "\udce9.jpg"]
-    put(HERE, *names, "quoted.jpg", "spaced.jpg", "back/slash.jpg")
-    assert list(read_list(io.BytesIO(os.fsencode("\n".join(names))), "list")) == names
+    create_files(WORKING_DIRECTORY, *names, "quoted.jpg", "spaced.jpg", "back/slash.jpg")
+    assert list(read_path_list(io.BytesIO(os.fsencode("\n".join(names))), "list")) == names
 
 
-def test_a_list_in_a_windows_code_page_is_refused_by_its_cause():
-    put(HERE, "café.jpg")
+def test_path_list_cp1252_is_refused():
+    create_files(WORKING_DIRECTORY, "café.jpg")
     with pytest.raises(UsageError, match="save the list as UTF-8"):
-        list(read_list(io.BytesIO("café.jpg\r\n".encode("cp1252")), "list"))
+        list(read_path_list(io.BytesIO("café.jpg\r\n".encode("cp1252")), "list"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("chunk", range(3, 12))
-def test_a_list_survives_being_read_in_pieces(encoding, chunk, monkeypatch):
-    monkeypatch.setattr(lists, "_CHUNK", chunk)
+def test_path_list_small_chunks_give_same_paths(encoding, chunk, monkeypatch):
+    monkeypatch.setattr(path_lists, "_CHUNK_BYTES", chunk)
     data = "\r\n".join(NAMES * 3).encode(encoding)
-    assert list(read_list(io.BytesIO(data), "list")) == NAMES * 3
+    assert list(read_path_list(io.BytesIO(data), "list")) == NAMES * 3
 
 
-def test_hidden_files_sidecars_and_system_folders_are_passed_over():
-    unwanted = [
+def test_find_inputs_hidden_and_sidecar_files_are_ignored():
+    ignored_names = [
         "._a.jpg", ".git/b.jpg", "a.xmp", "a.jpg.anyratio.json", "a.MASK.png", "Thumbs.db",
         "__MACOSX/a.jpg", "@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg", "$RECYCLE.BIN/c.jpg",
     ]  # fmt: skip
-    paths = put(Path("in"), "a.jpg", "folder.json/d.jpg", *unwanted)
-    assert found(["in"]) == ["in/a.jpg", "in/folder.json/d.jpg"]
-    assert found([], listed=map(str, paths)) == [
+    paths = create_files(Path("in"), "a.jpg", "directory.json/d.jpg", *ignored_names)
+    assert find_input_names(["in"]) == ["in/a.jpg", "in/directory.json/d.jpg"]
+    assert find_input_names([], listed=map(str, paths)) == [
         "in/a.jpg",
-        "in/folder.json/d.jpg",
+        "in/directory.json/d.jpg",
         "in/.git/b.jpg",
     ]
-    assert found(["in/._a.jpg"]) == ["in/._a.jpg"]  # someone asked for it by name
+    assert find_input_names(["in/._a.jpg"]) == [
+        "in/._a.jpg"
+    ]  # an explicit argument is always an input
 
 
 @pytest.mark.parametrize("out", ["in", "in/out", "in/sub/deeper", "link"])
-def test_results_are_not_read_back_from_a_folder_or_a_list(out):
+def test_find_inputs_results_are_ignored(out):
     originals = ["in/a.jpg", "in/sub/b.jpg"]
-    put(HERE, *originals)
+    create_files(WORKING_DIRECTORY, *originals)
     Path("in/linked").mkdir()
     Path("link").symlink_to("in/linked")
-    run(Copy(), ["in"], Path(out))
-    everything = sorted(map(str, Path("in").rglob("*.jpg")))
-    assert len(everything) == 4
-    assert found(["in"], Path(out)) == found([], Path(out), everything) == originals
+    run_batch(Copy(), ["in"], Path(out))
+    all_paths = sorted(map(str, Path("in").rglob("*.jpg")))
+    assert len(all_paths) == 4
+    assert (
+        find_input_names(["in"], Path(out))
+        == find_input_names([], Path(out), all_paths)
+        == originals
+    )
 
 
-def test_a_shell_pattern_that_catches_the_output_folder_does_not_read_it():
-    put(HERE, "a.jpg")
-    run(Copy(), ["a.jpg"], OUT)
-    assert found(["a.jpg", "out"]) == ["a.jpg"]
+def test_find_inputs_output_directory_from_glob_is_ignored():
+    create_files(WORKING_DIRECTORY, "a.jpg")
+    run_batch(Copy(), ["a.jpg"], OUTPUT_DIRECTORY)
+    assert find_input_names(["a.jpg", "out"]) == ["a.jpg"]
 
 
-def test_a_pipe_in_a_folder_is_an_error_and_no_wait():
-    put(Path("in"), "a.jpg")
+def test_run_fifo_input_gives_error_row():
+    create_files(Path("in"), "a.jpg")
     os.mkfifo("in/b.jpg")
-    errors = [row["error"] for row in run(Copy(), ["in"], OUT)]
-    assert errors == [None, "in/b.jpg: not an ordinary file"]
+    errors = [row["error"] for row in run_batch(Copy(), ["in"], OUTPUT_DIRECTORY)]
+    assert errors == [None, "in/b.jpg: not a regular file"]
 
 
-def test_clashing_names_are_settled_the_same_way_for_any_number_of_workers():
+def test_naming_collisions_are_deterministic():
     names = "x/a.jpg", "y/a.jpg", "z/a.png", "z/a-2.jpg", "z/a-4.jpg", "w/a.jpg"
-    for workers_count in 1, 4:
-        out = Path(str(workers_count))
-        rows = run(Copy(), put(HERE, *names), out, workers_count)
+    for worker_count in 1, 4:
+        out = Path(str(worker_count))
+        rows = run_batch(Copy(), create_files(WORKING_DIRECTORY, *names), out, worker_count)
         stems = [Path(row["output"]).stem.removesuffix("_copy") for row in rows]
         assert stems == ["a", "a-3", "a-5", "a-2", "a-4", "a-6"]
         assert [Path(row["output"]).read_text() for row in rows] == list(names)
 
 
-def test_identical_photos_still_get_a_file_each():
-    for folder in "xy":
-        run(Copy(), put(Path(folder), "a.jpg"), OUT)
-    assert list(contents(OUT)) == ["a-2_copy.jpg", "a_copy.jpg"]
+def test_naming_duplicate_photos_get_separate_files():
+    paths = [create_files(Path(directory), "a.jpg")[0] for directory in "xy"]
+    for selection in paths[:1], paths[::-1], paths:
+        rows = run_batch(Copy(), selection, OUTPUT_DIRECTORY)
+    assert [row["output"] for row in rows] == ["out/a_copy.jpg", "out/a-2_copy.jpg"]
+    assert list(read_files(OUTPUT_DIRECTORY)) == ["a-2_copy.jpg", "a_copy.jpg"]
 
 
-def test_a_result_that_is_also_an_input_is_not_replaced():
-    put(HERE, "a.jpg")
-    run(Copy(), ["a.jpg"], OUT)
-    run(Copy(b"!"), ["a.jpg", "out/a_copy.jpg"], OUT)
-    assert (OUT / "a_copy.jpg").read_bytes() == b"a.jpg"
+def test_writer_result_used_as_input_is_not_replaced():
+    create_files(WORKING_DIRECTORY, "a.jpg")
+    run_batch(Copy(), ["a.jpg"], OUTPUT_DIRECTORY)
+    run_batch(Copy(b"!"), ["a.jpg", "out/a_copy.jpg"], OUTPUT_DIRECTORY)
+    assert (OUTPUT_DIRECTORY / "a_copy.jpg").read_bytes() == b"a.jpg"
 
 
-def test_the_longest_names_are_shortened_and_stay_apart():
-    rows = run(Copy(), put(HERE, *(f"{'写' * 83}{last}.jpg" for last in "12")), OUT)
+def test_naming_long_stems_are_truncated_distinctly():
+    rows = run_batch(
+        Copy(),
+        create_files(WORKING_DIRECTORY, *(f"{'写' * 83}{last}.jpg" for last in "12")),
+        OUTPUT_DIRECTORY,
+    )
     assert [Path(row["output"]).read_text()[-5] for row in rows] == ["1", "2"]
 
 
-def test_an_empty_list_is_nothing_to_do(capsys):
+def test_command_empty_list_does_nothing(capsys):
     Path("list.txt").touch()
-    run_and_report(Copy(), [], "out", 1, as_json=True, listed="list.txt")
-    assert capsys.readouterr().out == "" and not OUT.exists()
+    run_and_report(Copy(), [], "out", 1, as_json=True, list_file="list.txt")
+    assert capsys.readouterr().out == "" and not OUTPUT_DIRECTORY.exists()
 
 
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
-        ("{target}", "must hold {stem}"),
+        ("{target}", "must contain {stem}"),
         ("{stem}", "tell the targets apart"),
         ("{stem}_{target", "brace"),
-        ("{stem.__class__}{target}", "may hold only"),
-        ("{stem}_{width:>999}", "may hold only"),
-        ("../{stem}_{target}", "inside the output folder"),
-        ("/{stem}_{target}", "inside the output folder"),
+        ("{stem.__class__}{target}", "may contain only"),
+        ("{stem}_{width:>999}", "may contain only"),
+        ("../{stem}_{target}", "inside the output directory"),
+        ("/{stem}_{target}", "inside the output directory"),
         ("{stem}_{target}.webp", "--format"),
         ("{stem}:{target}", "cannot"),
     ],
 )
-def test_a_bad_template_is_refused_by_its_cause(template, cause):
+def test_template_invalid_is_refused(template, cause):
     with pytest.raises(UsageError, match=cause):
         Template.parse(template, resolve_targets(["1:1", "2:1"]))
 
 
 @given(st.lists(st.sampled_from(["{stem}", "{target}", "{ext}", "{{", ".", "/", "\\", "a"])))
-def test_no_template_leads_out_of_the_folder(pieces):
+def test_template_never_escapes_directory(pieces):
     [target] = resolve_targets(["1:1"])
     try:
         template = Template.parse("".join(pieces), [target])
     except UsageError:
         return
-    name = "x".join(template.around_stem(target, (1, 1), "crop")) + ".jpg"
+    name = "x".join(template.format_affixes(target, (1, 1), "crop")) + ".jpg"
     assert all(part and not part.startswith(".") for part in name.split("/"))
 
 
-def test_sizes_are_read_as_people_write_them():
-    typed = "200000", "200kB", "200 k", "1.5MB", "1MiB"
-    assert list(map(parse_byte_count, typed)) == [200_000] * 3 + [1_500_000, 1 << 20]
+def test_parse_byte_count_accepts_common_units():
+    texts = "200000", "200kB", "200 k", "1.5MB", "1MiB"
+    assert list(map(parse_byte_count, texts)) == [200_000] * 3 + [1_500_000, 1 << 20]

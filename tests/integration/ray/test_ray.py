@@ -9,72 +9,94 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from anyratio.batch import s3 as bucket
+from anyratio.batch import s3 as s3_module
 from anyratio.batch.discovery import Input
 from anyratio.batch.executors import ray as cluster
 from anyratio.batch.executors.ray import Cluster
-from anyratio.batch.s3 import Url
-from anyratio.batch.task import Performer, Task
+from anyratio.batch.resume import ResumeState
+from anyratio.batch.s3 import S3Path
+from anyratio.batch.task import Task, TaskExecutor
 from anyratio.core.errors import ModelError
-from tests.support.batch_jobs import Copy, contents, finish, put, run, start
-from tests.support.clusters import LOOPBACK, family, free_ports, kill, ray_cluster, s3_server
+from tests.support.batch_jobs import (
+    Copy,
+    create_files,
+    read_files,
+    run_batch,
+    start_driver,
+    wait_for_driver,
+)
+from tests.support.clusters import (
+    LOOPBACK,
+    find_free_ports,
+    get_process_tree,
+    kill_process_tree,
+    ray_cluster,
+    s3_server,
+)
 from tests.support.polling import wait_until
 from tests.support.scenes import encode_sample, load_sample, make_box_mask, make_noise
+
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module", autouse=True)
 def storage(tmp_path_factory):
-    """Started first, since it takes no writes for a quarter of a minute."""
+    """Started first, since it rejects writes for about 15 s."""
     if not shutil.which("weed"):
+        assert os.getenv("CI") != "true", "CI requires SeaweedFS's weed on PATH"
         yield None
         return
     with s3_server(tmp_path_factory.mktemp("s3"), "photos") as server:
         yield server
-        assert server.addresses() == {LOOPBACK}
-    bucket._storage.cache_clear()
+        assert server.get_addresses() == {LOOPBACK}
+    s3_module._get_filesystem.cache_clear()
 
 
 @pytest.fixture
 def s3(storage, request):
     if not storage:
         pytest.skip("SeaweedFS's weed is not on PATH")
-    return Url(f"photos/{request.node.name}")
+    return S3Path(f"photos/{request.node.name}")
 
 
 @pytest.fixture(scope="module")
 def ray(storage):
-    with ray_cluster({"num_gpus": 1}, {}) as running:  # Ray takes the GPU on trust
+    with ray_cluster({"num_gpus": 1}, {}) as running:  # Ray does not check that the GPU exists
         yield running
-        assert running.server.addresses() <= {LOOPBACK, "::1"}
+        assert running.server.get_addresses() <= {LOOPBACK, "::1"}
 
 
-def upload(folder, to):
-    for name, data in contents(folder).items():
+def upload_directory(directory, to):
+    for name, data in read_files(directory).items():
         (to / name).write_bytes(data)
 
 
-def download(folder):
-    found = {}
-    for name, stamp in folder.entries():
+def download_directory(directory):
+    files = {}
+    for name, stamp in directory.list_entries():
         if stamp:
-            found[name] = (folder / name).read_bytes()
+            files[name] = (directory / name).read_bytes()
         elif name != ".anyratio.jsonl":
-            found |= {f"{name}/{key}": data for key, data in download(folder / name).items()}
-    return found
+            files |= {
+                f"{name}/{key}": data for key, data in download_directory(directory / name).items()
+            }
+    return files
 
 
-def test_a_gpu_job_gets_gpu_actors_and_a_crash_is_a_row(ray, tmp_path):
-    put(tmp_path / "in", "a.jpg", "b.jpg", "crash.jpg")
-    rows, _ = finish(start(Copy(gpu=True), ["in"], "out", Cluster(ray.address), cwd=tmp_path))
+def test_ray_gpu_job_gets_gpu_actor_and_reports_crash(ray, tmp_path):
+    create_files(tmp_path / "in", "a.jpg", "b.jpg", "crash.jpg")
+    rows, _ = wait_for_driver(
+        start_driver(Copy(gpu=True), ["in"], "out", Cluster(ray.address), cwd=tmp_path)
+    )
     assert [row.get("gpus") for row in rows] == ["0", "0", None]
     assert rows[0]["process"] == rows[1]["process"]  # so its models would load once
     assert rows[2]["error"] == "in/crash.jpg: its worker crashed or ran out of memory"
-    assert contents(tmp_path / "out") == {"a_copy.jpg": b"a.jpg", "b_copy.jpg": b"b.jpg"}
+    assert read_files(tmp_path / "out") == {"a_copy.jpg": b"a.jpg", "b_copy.jpg": b"b.jpg"}
 
 
-def test_ray_and_s3_give_what_one_machine_gives(ray, s3, command, tmp_path):
+def test_ray_with_s3_matches_local_run(ray, s3, command, tmp_path):
     photos = tmp_path / "in"
-    put(photos, "trip [1]/broken.jpg", "notes.txt", "._cup.jpg")
+    create_files(photos, "trip [1]/broken.jpg", "._cup.jpg")
     load_sample("coffee.png").save(photos / "cup.jpg")
     load_sample("astronaut.png").save(photos / "cup.jpeg")
     for name in "trip [1]/é +%20#?.jpg", "masked.jpg", "pointed.jpg":
@@ -84,7 +106,7 @@ def test_ray_and_s3_give_what_one_machine_gives(ray, s3, command, tmp_path):
     )
     (photos / "masked.jpg.anyratio.json").write_text('{"subject": "masked.mask.png"}')
     (photos / "anyratio.json").write_text('{"photos": {"pointed.jpg": {"focus": [60, 50]}}}')
-    upload(photos, s3 / "in")
+    upload_directory(photos, s3 / "in")
 
     options = "--to", "1:1", "--to", "90x160", "--fill", "blur", "--json"
     here = command("fit", "in", "-o", "out", *options)
@@ -93,8 +115,8 @@ def test_ray_and_s3_give_what_one_machine_gives(ray, s3, command, tmp_path):
     assert there.returncode == here.returncode == 1
     assert there.stdout.replace(f"{s3}/", "") == here.stdout
     assert there.stderr.replace(f"{s3}/", "").endswith(here.stderr)
-    assert download(s3 / "out") == contents(tmp_path / "out")
-    assert len(contents(tmp_path / "out")) == 10
+    assert download_directory(s3 / "out") == read_files(tmp_path / "out")
+    assert len(read_files(tmp_path / "out")) == 10
     assert {(200, 0, 300, 100), (10, 0, 110, 100)} <= {tuple(x["box"] or ()) for x in there.rows}
 
     (s3 / "in/trip [1]/broken.jpg").unlink()
@@ -102,106 +124,113 @@ def test_ray_and_s3_give_what_one_machine_gives(ray, s3, command, tmp_path):
     assert again.rows == [row | {"skipped": True} for row in there.rows if not row["error"]]
 
 
-def test_the_factory_makes_the_same_set_on_ray(ray, command, tmp_path):
+@pytest.mark.torch
+def test_ray_factory_matches_local_run(ray, command, tmp_path):
     (tmp_path / "in").mkdir()
     for name in "astronaut", "chelsea":
         load_sample(f"{name}.png").save(tmp_path / f"in/{name}.jpg")
     call = "lab", "factory", "in", "--canvases", "1", "--side", "128", "--keep-rejected", "-o"
     assert command(*call, "here", "--workers", "1").returncode == 0
     assert command(*call, "there", "--ray", ray.address, "--workers", "1").returncode == 0
-    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+    assert read_files(tmp_path / "there") == read_files(tmp_path / "here")
     assert len(list((tmp_path / "there").glob("astronaut*"))) == 3
 
 
-def test_a_run_outlives_a_killed_node_and_then_resumes(ray, tmp_path):
-    # Each actor writes part of a bundle and then waits, so the node dies with work unreported.
+def test_ray_node_killed_run_completes_and_resumes(ray, tmp_path):
+    # Each actor writes part of a chunk and then waits, so the node dies with work unreported.
     names = [f"{number:02}{'wait' * (number % 4 == 2)}.jpg" for number in range(80)]
-    put(tmp_path / "in", *names)
+    create_files(tmp_path / "in", *names)
     job = Copy(gate=tmp_path / "gate")
-    driver = start(job, ["in"], "out", Cluster(ray.address, 2), cwd=tmp_path)
+    driver = start_driver(job, ["in"], "out", Cluster(ray.address, 2), cwd=tmp_path)
 
-    def second_node_is_working():
+    def is_second_node_working():
         waiting = {int(path.suffixes[0][1:]) for path in tmp_path.glob("*.waiting")}
-        return driver.poll() is not None or waiting & {p.pid for p in family(ray.nodes[1])}
+        return driver.poll() is not None or waiting & {
+            p.pid for p in get_process_tree(ray.nodes[1])
+        }
 
     try:
-        wait_until(second_node_is_working)
-        kill(ray.nodes[1])
+        wait_until(is_second_node_working)
+        kill_process_tree(ray.nodes[1])
     finally:
         job.gate.touch()
-        rows, _ = finish(driver)
+        rows, _ = wait_for_driver(driver)
     assert [(row["input"], row["error"]) for row in rows] == [(f"in/{n}", None) for n in names]
     assert len({row["process"] for row in rows}) <= 3  # each actor keeps its worker
-    assert contents(tmp_path / "out") == {f"{n[:-4]}_copy.jpg": n.encode() for n in names}
+    assert read_files(tmp_path / "out") == {f"{n[:-4]}_copy.jpg": n.encode() for n in names}
 
     (tmp_path / "in/07.jpg").write_bytes(b"changed")
-    again = run(job, [tmp_path / "in"], tmp_path / "out")
+    again = run_batch(job, [tmp_path / "in"], tmp_path / "out")
     assert [Path(row["output"]).name for row in again if not row["skipped"]] == ["07_copy.jpg"]
     assert (tmp_path / "out/07_copy.jpg").read_bytes() == b"changed"
 
 
-def test_a_bucket_resumes_and_keeps_other_peoples_objects(s3, tmp_path):
+def test_s3_resume_keeps_foreign_objects(s3, tmp_path):
     names = [f"{number:02}.jpg" for number in range(24)]  # enough to be checked by listing
-    put(tmp_path, *names)
-    upload(tmp_path, s3)
+    create_files(tmp_path, *names)
+    upload_directory(tmp_path, s3)
     out = s3 / "out"
     (out / "03_copy.jpg").write_bytes(b"theirs")
 
-    def redone(job):
+    def run_and_list_redone(job):
         return [
-            row["output"].rpartition("/")[2] for row in run(job, [s3], out) if not row["skipped"]
+            row["output"].rpartition("/")[2]
+            for row in run_batch(job, [s3], out)
+            if not row["skipped"]
         ]
 
-    assert (len(redone(Copy())), redone(Copy())) == (24, [])
+    assert (len(run_and_list_redone(Copy())), run_and_list_redone(Copy())) == (24, [])
     (s3 / "01.jpg").write_bytes(b"changed")
     (s3 / "02.jpg.anyratio.json").write_bytes(b'{"focus": [1, 1]}')
     (out / "04_copy.jpg").unlink()
-    assert redone(Copy()) == ["01_copy.jpg", "02_copy.jpg", "04_copy.jpg"]
-    assert len(redone(Copy(b"!"))) == 24
-    results = download(out)
+    assert run_and_list_redone(Copy()) == ["01_copy.jpg", "02_copy.jpg", "04_copy.jpg"]
+    assert len(run_and_list_redone(Copy(b"!"))) == 24
+    results = download_directory(out)
     assert (len(results), results["01_copy.jpg"]) == (25, b"changed!")
     assert (results["03_copy.jpg"], results["03-2_copy.jpg"]) == (b"theirs", b"03.jpg!")
-    with out._storage.open_input_stream((out / "01_copy.jpg").key) as stream:
+    with out._filesystem.open_input_stream((out / "01_copy.jpg").key) as stream:
         assert stream.metadata()["Content-Type"] == b"image/jpeg"
 
 
-def test_storage_that_refuses_is_one_line(s3, command, tmp_path):
+def test_s3_access_denied_gives_one_line(s3, command, tmp_path):
     (tmp_path / "a.jpg").write_bytes(encode_sample(make_noise((60, 40)), "JPEG"))
-    wrong = os.environ | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
+    bad_credentials = os.environ | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
     for paths in ("a.jpg", "-o", s3), (s3,):
-        done = command("fit", *paths, "--to", "1:1", env=wrong)
-        assert done.returncode == 1
-        assert re.match(rf"error: .*{s3}.*(ACCESS_DENIED|SIGNATURE)", done.stderr)
+        process = command("fit", *paths, "--to", "1:1", env=bad_credentials)
+        assert process.returncode == 1
+        assert re.match(rf"error: .*{s3}.*(ACCESS_DENIED|SIGNATURE)", process.stderr)
     missing = command("fit", s3 / "gone.jpg", "--to", "1:1")
     assert missing.stderr.startswith(f"error: {s3}/gone.jpg: no photos at this address")
 
 
-def test_a_cluster_that_is_not_there_is_one_line(command, tmp_path):
-    put(tmp_path, "a.jpg")
-    [closed] = free_ports(1)
-    done = command("fit", "a.jpg", "--to", "1:1", "--ray", f"{LOOPBACK}:{closed}")
-    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
-    assert "cannot join a Ray cluster" in done.stderr
+def test_ray_unreachable_gives_one_line(command, tmp_path):
+    create_files(tmp_path, "a.jpg")
+    [closed] = find_free_ports(1)
+    process = command("fit", "a.jpg", "--to", "1:1", "--ray", f"{LOOPBACK}:{closed}")
+    assert (process.returncode, len(process.stderr.splitlines())) == (1, 1)
+    assert "cannot join a Ray cluster" in process.stderr
 
 
-def acted(tmp_path, program, marker):
-    [photo] = put(tmp_path, "a.jpg")
-    setup = cluster._Setup(Performer(Copy(), tmp_path / "out"), False, program, ".", {}, marker)
-    task = Task(0, Input(photo, Path()), "a", None, ("",), {}, frozenset())
-    actor = cluster._Actor(setup)
+def call_actor(tmp_path, fingerprint, marker):
+    [photo] = create_files(tmp_path, "a.jpg")
+    config = cluster._ActorConfig(
+        TaskExecutor(Copy(), tmp_path / "out", 60), False, fingerprint, ".", {}, marker
+    )
+    task = Task(0, Input(photo, Path()), ResumeState("a", "a", None, "", {}, None, {}), ("",))
+    actor = cluster._Actor(config)
     try:
         return pickle.loads(*actor({"tasks": [pickle.dumps([task])]})["results"])
     finally:
         actor._pool.close()
 
 
-def test_a_node_without_the_drivers_disk_sends_its_files_back(tmp_path):
-    [performed] = acted(
+def test_actor_without_shared_disk_returns_files(tmp_path):
+    [result] = call_actor(
         tmp_path, Copy().compute_fingerprint(), "a marker that this node cannot see"
     )
-    assert performed.done.outputs[0].files == {"_copy.jpg": b"a.jpg"}
+    assert result.result.outputs[0].files == {"_copy.jpg": b"a.jpg"}
     assert not (tmp_path / "out").exists()
 
 
-def test_a_node_with_another_version_does_no_work(tmp_path):
-    assert isinstance(acted(tmp_path, "another", None), ModelError)
+def test_actor_with_other_version_refuses_work(tmp_path):
+    assert isinstance(call_actor(tmp_path, "another", None), ModelError)

@@ -1,6 +1,6 @@
-"""The same tasks on a Ray cluster, through Ray Data.
+"""Runs tasks on a Ray cluster, through Ray Data.
 
-Actors fetch, compute and write. Only rows come back, so the driver's network limits nothing.
+Actors fetch, compute and write. They return only rows, so the driver's network is no bottleneck.
 """
 
 import itertools
@@ -12,119 +12,122 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from anyratio.batch import fingerprint as recipe
-from anyratio.batch import s3 as bucket
 from anyratio.batch import storage
-from anyratio.batch.executors.local import Pool, Stopped
+from anyratio.batch.executors.local import PoolClosedError, WorkerPool
+from anyratio.batch.fingerprint import get_diffusion_environment
 from anyratio.batch.jobs.base import Job
-from anyratio.batch.task import Performed, Performer, Task
+from anyratio.batch.s3 import get_s3_environment
+from anyratio.batch.task import Task, TaskExecutor, TaskResult
 from anyratio.core.errors import AnyratioError, ModelError, UsageError, make_missing_extra_error
 from anyratio.runtime import resources
 
-_BUNDLE = 32  # photos to one call of an actor; Ray spends some milliseconds on each call
-_ROUND = 20_000  # photos for each actor in one Dataset...
-_LONGEST_ROUND = 1_000_000  # ...up to this many, which the driver holds in memory
-_CAMERA_PIXELS = 24_000_000  # what each actor should have the memory for
-_MARKER = ".anyratio.cluster"
+_MAX_TASKS_PER_CALL = 32  # Ray's overhead is some milliseconds for each actor call
+_DATASET_TASKS_PER_ACTOR = 20_000
+_MAX_DATASET_TASKS = 1_000_000  # the driver holds one Dataset's tasks in memory
+_TYPICAL_PIXEL_COUNT = 24_000_000  # each actor needs the memory for a photo of this size
+_MARKER_NAME = ".anyratio.cluster"
 
 
-class _Setup(NamedTuple):
-    performer: Performer
-    remote: bool
-    program: str
-    folder: str  # the driver's working folder, from which relative paths start
+class _ActorConfig(NamedTuple):
+    executor: TaskExecutor
+    is_remote: bool
+    fingerprint: str
+    working_directory: str
     environment: dict[str, str]
-    marker: str | None  # the digest of a file that the driver has just put in the output folder
+    marker_digest: str | None  # of a file that the driver has written to the output directory
 
 
 class _Actor:
-    """Keeps one worker process, in which the models load once.
+    """Delegates to one worker process: Ray would retry forever a photo that crashed the actor."""
 
-    Were the job to run in the actor itself, Ray would retry a crashing photo for ever.
-    """
-
-    def __init__(self, setup: _Setup) -> None:
-        os.environ.update(setup.environment)
+    def __init__(self, config: _ActorConfig) -> None:
+        os.environ.update(config.environment)
         with suppress(OSError):
-            os.chdir(setup.folder)
-        self._setup, self._pool = setup, Pool(1, 1, resources.get_available_memory())
-        out = setup.performer.out
-        # A node that does not share the driver's disk sends its files back instead.
-        self._writes = not isinstance(out, Path) or (
-            setup.marker is not None and storage.compute_file_digest(out / _MARKER) == setup.marker
+            os.chdir(config.working_directory)
+        self._config, self._pool = config, WorkerPool(1, 1, resources.get_available_memory())
+        directory = config.executor.output_directory
+        # A node that does not share the driver's file system returns the files instead.
+        self._can_write = not isinstance(directory, Path) or (
+            config.marker_digest is not None
+            and storage.compute_file_digest(directory / _MARKER_NAME) == config.marker_digest
         )
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[bytes]]:
-        return {"results": [pickle.dumps(self._perform(bundle)) for bundle in batch["tasks"]]}
+        return {"results": [pickle.dumps(self._run_chunk(chunk)) for chunk in batch["tasks"]]}
 
-    def _perform(self, bundle: bytes) -> list[Performed] | AnyratioError:
-        performer, remote, program, *_ = self._setup
-        if performer.job.compute_fingerprint() != program:
-            return ModelError(
-                "a node has other versions of anyratio, NumPy or Pillow than this one"
-            )
-        tasks = [t if self._writes else t._replace(own=None) for t in pickle.loads(bundle)]
+    def _run_chunk(self, chunk: bytes) -> list[TaskResult] | AnyratioError:
+        executor, is_remote, fingerprint, *_ = self._config
+        if executor.job.compute_fingerprint() != fingerprint:
+            return ModelError("a node has other versions of anyratio or its dependencies")
+        tasks = [t if self._can_write else t._replace(may_write=False) for t in pickle.loads(chunk)]
         try:
-            return list(performer.many(tasks, self._pool, remote))
-        except AnyratioError as error:  # such as a full disk, which is no one photo's fault
+            return list(executor.run_tasks(tasks, self._pool, is_remote=is_remote))
+        except AnyratioError as error:  # aborts the run, as for a full disk
             return error
-        except Stopped:  # by that same error, in the other call
+        except PoolClosedError:  # the concurrent call has returned such an error
             return []
 
 
 @contextmanager
-def _marked(out: storage.StoragePath, tasks: list[Task]) -> Iterator[str | None]:
-    if not isinstance(out, Path) or all(task.own is None for task in tasks):
+def _write_marker(directory: storage.StoragePath, tasks: list[Task]) -> Iterator[str | None]:
+    """Yield the digest of a temporary file by which actors detect a shared file system."""
+    if not isinstance(directory, Path) or not any(task.may_write for task in tasks):
         yield None
         return
-    storage.write(out / _MARKER, token := os.urandom(16))
+    storage.write_file(directory / _MARKER_NAME, token := os.urandom(16))
     try:
         yield storage.compute_digest(token)
     finally:
-        (out / _MARKER).unlink(missing_ok=True)
+        (directory / _MARKER_NAME).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """One that is already running. By default it gets an actor for each core, or each GPU."""
+    """A running Ray cluster.
 
-    address: str  # "auto", or its head's HOST:PORT
-    actors: int | None = None
+    Args:
+        address: "auto", or the head node's HOST:PORT.
+        actor_count: Defaults to one for each core, or each GPU if the job requires one.
+    """
+
+    address: str
+    actor_count: int | None = None
 
     def __post_init__(self) -> None:
         host, _, port = self.address.rpartition(":")
         if self.address != "auto" and not (host and "/" not in host and port.isdecimal()):
-            raise UsageError(f"--ray takes auto or the head's HOST:PORT, not {self.address!r}")
+            raise UsageError(f"--ray must be auto or the head's HOST:PORT, got {self.address!r}")
 
-    def perform(
-        self, performer: Performer, tasks: Iterator[Task], count: int, remote: bool
-    ) -> Generator[Performed]:
-        job = performer.job
-        environment = recipe.settings_in_environment() | bucket.settings_in_environment()
-        with self._connected() as ray:
-            actors = min(count, self._actor_count(ray.cluster_resources(), job))
-            while some := list(itertools.islice(tasks, min(actors * _ROUND, _LONGEST_ROUND))):
-                with _marked(performer.out, some) as marker:
-                    where = str(Path.cwd())
-                    setup = _Setup(
-                        performer, remote, job.compute_fingerprint(), where, environment, marker
-                    )
-                    yield from _round(ray, setup, some, actors)
+    def run_tasks(
+        self, executor: TaskExecutor, tasks: Iterator[Task], task_count: int, *, is_remote: bool
+    ) -> Generator[TaskResult]:
+        """Yield results in completion order; after a node failure, some may repeat."""
+        job, environment = executor.job, get_diffusion_environment() | get_s3_environment()
+        config = _ActorConfig(
+            executor, is_remote, job.compute_fingerprint(), str(Path.cwd()), environment, None
+        )
+        with self._connect() as ray:
+            actor_count = min(task_count, self._choose_actor_count(ray.cluster_resources(), job))
+            dataset_size = min(actor_count * _DATASET_TASKS_PER_ACTOR, _MAX_DATASET_TASKS)
+            while dataset_tasks := list(itertools.islice(tasks, dataset_size)):
+                with _write_marker(executor.output_directory, dataset_tasks) as digest:
+                    config = config._replace(marker_digest=digest)
+                    yield from _run_dataset(ray, config, dataset_tasks, actor_count)
 
-    def _actor_count(self, resources: dict[str, float], job: Job) -> int:
-        if job.requires_gpu and not resources.get("GPU"):
+    def _choose_actor_count(self, available: dict[str, float], job: Job) -> int:
+        if job.requires_gpu and not available.get("GPU"):
             raise ModelError(f"this needs GPUs, and the Ray cluster at {self.address} has none")
-        places_for = resources.get("GPU" if job.requires_gpu else "CPU", 0)
-        room_for = resources.get("memory", 0) // job.estimate_memory(_CAMERA_PIXELS)
-        return self.actors or max(1, int(min(places_for, room_for)))
+        processor_limit = available.get("GPU" if job.requires_gpu else "CPU", 0)
+        memory_limit = available.get("memory", 0) // job.estimate_memory(_TYPICAL_PIXEL_COUNT)
+        return self.actor_count or max(1, int(min(processor_limit, memory_limit)))
 
     @contextmanager
-    def _connected(self) -> Iterator[Any]:
+    def _connect(self) -> Iterator[Any]:
         import logging
         import socket
 
         try:
-            if self.address != "auto":  # Ray itself would keep trying for minutes
+            if self.address != "auto":  # Ray itself would retry for minutes
                 host, _, port = self.address.rpartition(":")
                 socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
             import ray
@@ -147,32 +150,35 @@ class Cluster:
             ray.shutdown()
 
 
-def _bundles(tasks: list[Task], actors: int, largest: int) -> Iterator[bytes]:
-    """They shrink towards the end, so that the actors finish together."""
+def _split_tasks(tasks: list[Task], actor_count: int, max_size: int) -> Iterator[bytes]:
+    """Yield pickled chunks of decreasing size, so that the actors finish together."""
     start = 0
     while start < len(tasks):
-        size = max(1, min(largest, (len(tasks) - start) // (4 * actors)))
+        size = max(1, min(max_size, (len(tasks) - start) // (4 * actor_count)))
         yield pickle.dumps(tasks[start : start + size])
         start += size
 
 
-def _round(ray: Any, setup: _Setup, tasks: list[Task], actors: int) -> Iterator[Performed]:
-    gpu = setup.performer.job.requires_gpu
-    bundles = [{"tasks": bundle} for bundle in _bundles(tasks, actors, 2 if gpu else _BUNDLE)]
-    # Two calls at a time, so that the worker has its next photo when a bundle ends.
-    pool = ray.data.ActorPoolStrategy(
-        size=actors,
+def _run_dataset(
+    ray: Any, config: _ActorConfig, tasks: list[Task], actor_count: int
+) -> Iterator[TaskResult]:
+    requires_gpu = config.executor.job.requires_gpu
+    max_size = 2 if requires_gpu else _MAX_TASKS_PER_CALL
+    chunks = [{"tasks": chunk} for chunk in _split_tasks(tasks, actor_count, max_size)]
+    # Two concurrent calls, so that the worker is not idle between chunks.
+    strategy = ray.data.ActorPoolStrategy(
+        size=actor_count,
         max_tasks_in_flight_per_actor=2,
         max_concurrent_calls_per_actor=2,
         enable_true_multi_threading=True,
     )
-    dataset = ray.data.from_items(bundles, override_num_blocks=len(bundles)).map_batches(
+    dataset = ray.data.from_items(chunks, override_num_blocks=len(chunks)).map_batches(
         _Actor,
-        fn_constructor_args=[setup],
-        compute=pool,
+        fn_constructor_args=[config],
+        compute=strategy,
         batch_size=1,
         num_cpus=1,
-        num_gpus=int(gpu),
+        num_gpus=int(requires_gpu),
     )
     for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
         for results in map(pickle.loads, batch["results"]):

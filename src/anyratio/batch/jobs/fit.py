@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Self
 
 from anyratio import api
-from anyratio.batch import fingerprint as recipe
 from anyratio.batch.jobs.base import WORKER_BYTES, Job, JobOutput, JobResult, Row, format_error
 from anyratio.batch.naming import Template
+from anyratio.batch.signature import compute_signature
 from anyratio.config.targets import apply_file_constraints
 from anyratio.core.errors import AnyratioError
 from anyratio.core.options import FORMAT_SUFFIXES, QUALITY, PlanOptions
@@ -88,7 +88,8 @@ class FitJob(Job):
         with ThreadPoolExecutor(threads) as pool:
             made = pool.map(attempt, self.targets) if threads > 1 else map(attempt, self.targets)
             outcomes = [outcome for some in made for outcome in some]
-        return JobResult(outcomes, source_preview(scene) if self.previews else None)
+        preview = source_preview(scene) if self.previews else None
+        return JobResult(outcomes, preview, compute_signature(scene.proxy, path))
 
     def _carry_out(
         self, path: Path, scene: Scene, target: Target, decision: Decision, number: int
@@ -100,7 +101,7 @@ class FitJob(Job):
             | describe_decision(scene, target, decision)
             | {"alternative": number}
         )
-        before, after = self.template.around_stem(target, plan.size, plan.method)
+        before, after = self.template.format_affixes(target, plan.size, plan.method)
         after += mark
         blank = JobOutput(target.name + mark, row, {}, prefix=before, part=target.name)
         outcomes = [blank]
@@ -120,7 +121,7 @@ class FitJob(Job):
         absent = [
             after + x for x in (_PLAN, _MASK) if self.pictures and after + x not in first.files
         ]
-        return [first._replace(outdates=absent), *outcomes[1:]]
+        return [first._replace(invalidates=absent), *outcomes[1:]]
 
     def _encoded(
         self, outcome: JobOutput, result: Result, format_name: str, after: str
@@ -141,10 +142,6 @@ class FitJob(Job):
     def select_parts(self, parts: Collection[str]) -> Self:
         return replace(self, targets=tuple(t for t in self.targets if t.name in parts))
 
-    def compute_fingerprint(self) -> str:
-        models = recipe.settings_in_environment() if self.requires_gpu else {}
-        return recipe.recipe(super().compute_fingerprint(), models)
-
     def estimate_memory(self, pixels: int) -> int:
         largest = max([pixels, *(t.size[0] * t.size[1] for t in self.targets if t.size)])
         method = self.settings.method if self.settings.alter else "crop"
@@ -153,3 +150,7 @@ class FitJob(Job):
     @property
     def requires_gpu(self) -> bool:
         return self.settings.fill == "diffusion"
+
+    @property
+    def writes_files(self) -> bool:
+        return self.pictures or self.plans or self.invented_masks

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from anyratio import api
 from anyratio.batch.jobs.base import Job, JobOutput, JobResult
+from anyratio.batch.signature import compute_signature
 from anyratio.core import serialization
 from anyratio.core.limits import MAX_PIXELS
 from anyratio.image_io.encoding import encode_map
@@ -20,17 +21,16 @@ class SubjectJob(Job):
 
     def __call__(self, path: Path) -> JobResult:
         scene = api.analyse(path, finder=load_finder(self.weights), max_pixels=self.max_pixels)
-        found = {"size": scene.size, "faces": scene.faces, "focus": scene.focus}
-        document = serialization.dumps({"version": SUBJECT_VERSION, **found})
+        fields = {"size": scene.size, "faces": scene.faces, "focus": scene.focus}
+        document = serialization.dumps({"version": SUBJECT_VERSION, **fields})
         files = {
             "_subject.png": encode_map(scene.subject),
             "_subject.json": f"{document}\n".encode(),
         }
-        row = {"input": str(path), "output": None, **found, "error": None}
-        return JobResult([JobOutput("subject", row, files)])
+        row = {"input": str(path), "output": None, **fields, "error": None}
+        signature = compute_signature(scene.proxy, path)
+        return JobResult([JobOutput("subject", row, files)], signature=signature)
 
     def make_failure(self, path: Path, error: str) -> JobResult:
-        unknown = dict.fromkeys(["output", "size", "faces", "focus"])
-        return JobResult(
-            [JobOutput("subject", {"input": str(path), **unknown, "error": error}, {})]
-        )
+        row = {"input": str(path), **dict.fromkeys(["output", "size", "faces", "focus"])}
+        return JobResult([JobOutput("subject", row | {"error": error}, {})])

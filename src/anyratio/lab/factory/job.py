@@ -74,6 +74,8 @@ class FactoryJob(Job):
     painter: Outpainter = paint_patches
     on_gpu: bool = field(default=False, compare=False)
 
+    identifies_by_path = True  # a training set mirrors its photo directory
+
     def __call__(self, path: Path) -> JobResult:
         try:
             return self._done(path, self._files(path))
@@ -96,6 +98,9 @@ class FactoryJob(Job):
 
     def estimate_memory(self, pixels: int) -> int:
         return super().estimate_memory(pixels) + (DETECTOR_BYTES if self.detector else WORKER_BYTES)
+
+    def get_default_timeout(self) -> float:
+        return 3600 * (1 + self.recipe.canvases)  # diffusion may run on the CPU
 
     @property
     def requires_gpu(self) -> bool:

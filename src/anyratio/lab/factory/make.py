@@ -58,7 +58,7 @@ def make(job: FactoryJob, out: Path, where: int | Cluster | None = None) -> list
         raise UsageError(items[0].error if items else f"{job.photos}: no photos in this folder")
     _claim(out, job)
     errors, skipped, last_said = [], 0, time.monotonic()
-    with closing(Run(items, out).rows(job, where)) as results:
+    with closing(Run(job, items, out).iter_rows(where)) as results:
         for count, (row,) in enumerate(results, 1):
             if row.get("fatal"):
                 raise ModelError(row["error"])

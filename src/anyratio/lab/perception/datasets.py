@@ -41,7 +41,7 @@ def list_photos(directory: Path) -> list[Path]:
     """Return the photos that ``anyratio fit`` would read: no hidden files or sidecars."""
     if not directory.is_dir():
         raise UsageError(f"{directory}: not a directory")
-    items = list(find_inputs([directory], out=Path(os.devnull)))
+    items = list(find_inputs([directory], Path(os.devnull)))
     if error := next((item.error for item in items if item.error), None):
         raise UsageError(error)
     return [Path(item.name) for item in items]
