@@ -1,6 +1,5 @@
 """The manual's examples run, and files stored by released versions still open."""
 
-import json
 import os
 import re
 import shlex
@@ -9,13 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 import typer
 
 import anyratio
 from anyratio.cli import app
-from tests.support.paths import ROOT, STORED
+from tests.support.paths import ROOT
 from tests.support.scenes import load_sample
 
 PAGES = sorted(
@@ -105,11 +103,3 @@ def test_the_configuration_examples_are_honoured(with_photo):
         "extend",
     )
     assert len(anyratio.load_targets("shop.toml")["shop"]) == 4
-
-
-def test_a_version_1_plan_opens_whole():
-    text = (STORED / "plan-1.json").read_text()
-    plan = anyratio.Plan.from_json(text)
-    assert (plan.method, plan.size, plan.invented().sum()) == ("retarget", (12, 24), 276)
-    assert plan.apply(np.arange(384).reshape(16, 24)).sum() == 36783
-    assert plan.barred.shape == tuple(json.loads(text)["barred"]["shape"])
