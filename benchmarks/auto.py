@@ -17,7 +17,7 @@ TARGETS = [Target.parse(text) for text in ("1:1", "9:16", "16:9", "3:1")]
 
 def decisions(scene, target):
     yield "auto", make_decision(scene, target, PlanOptions())
-    yield "crop", make_decision(scene, target, PlanOptions("crop"))
+    yield "crop", make_decision(scene, target, PlanOptions(method="crop"))
     yield "centre crop", Decision(plan_center_crop(scene, target), 0, [])
 
 

@@ -1,145 +1,145 @@
-"""Wires the stages: read, perceive, plan, render."""
+"""The public functions. Each translates its arguments into calls to ``pipeline``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
-import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
-from anyratio.config.corrections import load_corrections
-from anyratio.config.targets import apply_file_constraints, resolve_targets
+from anyratio import pipeline
+from anyratio.config.targets import resolve_target
+from anyratio.core.coordinates import Coordinates
 from anyratio.core.errors import UsageError
-from anyratio.core.limits import validate_output_size
+from anyratio.core.fills import CUSTOM_FILL
+from anyratio.core.limits import MAX_PIXELS
 from anyratio.core.options import (
-    CUSTOM_FILL,
     DEFAULTS,
+    EncodeOptions,
+    Limits,
     Method,
     PlanOptions,
     Preset,
     ShrinkMethod,
-    parse_fill_color,
 )
 from anyratio.core.plan import Plan
-from anyratio.core.protocols import Composition, CropProposer, Painter, SubjectFinder
-from anyratio.core.scene import PROXY_AREA, Scene
+from anyratio.core.protocols import CropProposer, Painter, SubjectFinder
+from anyratio.core.scene import PlanningContext, Scene
 from anyratio.core.target import Target
-from anyratio.image_io import color_management, encoding
-from anyratio.image_io.masks import read_subject_mask
 from anyratio.image_io.source import Photo, PhotoLike
-from anyratio.imageops.arrays import FloatArray, Pixels
-from anyratio.output_constraints import apply_output_constraints, collect_encoding_flags
-from anyratio.perception import overrides
-from anyratio.perception.crop_scorer import load_cropper
-from anyratio.perception.finder import load_finder
-from anyratio.perception.scene_builder import build_scene
-from anyratio.perception.temporal import analyze_animation
-from anyratio.planning.planner import Decision, make_decision, make_decisions, validate_request
-from anyratio.render import painters, renderer
+from anyratio.output_constraints import collect_encoding_flags
 from anyratio.result import Result
 
 MaskLike = PhotoLike | ArrayLike
-Boxes = Sequence[overrides.Numbers] | overrides.Numbers
+Boxes = Iterable[Coordinates] | Coordinates
+
+
+class FitKeywords(TypedDict, total=False):
+    """The keywords of ``fit``, for type checkers. ``core.options`` has their defaults and help."""
+
+    subject: MaskLike | None
+    keep: Boxes | None
+    focus: Coordinates | None
+    painter: Painter | None
+    fill: str
+    alter: bool
+    whole: bool
+    zoom: bool
+    area: float | None
+    enlarge: bool
+    preset: Preset
+    shrink: ShrinkMethod | None
+    tolerance: float | None
+    window: int
+    threshold: int
+    seed: int
+    format: str | None
+    quality: int | None
+    max_bytes: int | str | None
+    keep_metadata: bool
+    max_pixels: int
+    max_ratio: float
 
 
 def analyse(
-    photo: PhotoLike | Photo | Scene,
+    photo: PhotoLike | Scene,
     *,
     subject: MaskLike | None = None,
     keep: Boxes | None = None,
-    focus: overrides.Numbers | None = None,
+    focus: Coordinates | None = None,
     finder: SubjectFinder | None = None,
     cropper: CropProposer | None = None,
-    max_pixels: int = DEFAULTS.max_pixels,
+    max_pixels: int = MAX_PIXELS,
 ) -> Scene:
-    """Find a photo's subject, faces and lettering, once for any number of targets.
+    """Find a photo's subject, faces and text, once for any number of targets.
 
-    ``subject`` (a mask), ``keep`` (boxes) and ``focus`` (a point) override what is
-    found, and any corrections saved beside the photo.
+    The three hints outrank the analysis and any corrections saved beside the photo.
+
+    Args:
+        photo: A path, bytes, a PIL image, an (H, W[, 3 or 4]) uint8 array, or a Scene to correct.
+        subject: A mask with the photo's shape at any scale, as an image or an (H, W) array.
+        keep: One or more boxes x0, y0, x1, y1 to keep whole, in pixels or fractions.
+        focus: The point x, y to center on, in pixels or fractions.
+        finder: Replaces the built-in subject finder.
+        cropper: Replaces the built-in crop proposer.
+        max_pixels: The limit on the photo and the mask, over all frames.
+
+    Returns:
+        The scene, which ``fit`` and ``make_plan`` accept in place of the photo.
+
+    Raises:
+        PhotoError: If the photo or the mask cannot be read, or exceeds ``max_pixels``.
+        UsageError: If a hint or a saved correction is invalid.
+        ModelError: If a model is damaged or fails.
     """
-    hinted = {"subject": subject, "keep": keep, "focus": focus}
-    given = {key: value for key, value in hinted.items() if value is not None}
-    if isinstance(photo, Scene):
-        if finder:
-            raise UsageError("a scene is already analysed; give its photo to use another finder")
-        return apply_corrections(replace(photo, cropper=cropper) if cropper else photo, given)
-    source = _opened(photo, max_pixels)
-    saved = load_corrections(source.path) if source.path else {}
-    if subject is not None:
-        saved.pop("focus", None)  # it would outrank the mask
-    scene = _perceive(source, finder or load_finder(), cropper or _shipped_cropper)
-    return apply_corrections(
-        apply_corrections(scene, {k: saved[k] for k in saved if k not in given}), given
-    )
-
-
-def apply_corrections(scene: Scene, corrections: Mapping[str, Any]) -> Scene:
-    """Lay corrections, keyed as in a sidecar, over a scene. New hints undo boxes drawn before."""
-    if "subject" in corrections:
-        scene = overrides.override_subject(scene, _mask_values(corrections["subject"]))
-    if "keep" in corrections:
-        scene = overrides.override_keep_boxes(scene, corrections["keep"])
-    if "focus" in corrections:
-        scene = overrides.override_focus(scene, corrections["focus"])
-    if corrections.keys() & {"subject", "keep", "focus"}:
-        undrawn = {name: choice._replace(box=None) for name, choice in scene.choices.items()}
-        scene = replace(scene, choices=undrawn)
-    if "method" in corrections:
-        scene = replace(scene, chosen_method=corrections["method"])
-    return (
-        overrides.override_targets(scene, corrections["targets"])
-        if "targets" in corrections
-        else scene
-    )
+    max_pixels = Limits(max_pixels=max_pixels).max_pixels
+    hints = {"subject": subject, "keep": keep, "focus": focus}
+    if not isinstance(photo, Scene):
+        return pipeline.analyze_photo(
+            photo, finder=finder, cropper=cropper, max_pixels=max_pixels, hints=hints
+        )
+    if finder:
+        raise UsageError("finder= needs a photo, but got a Scene that is already analyzed")
+    scene = replace(photo, context=PlanningContext(cropper)) if cropper else photo
+    return pipeline.apply_corrections(scene, hints, max_pixels)
 
 
 def fit(
     photo: PhotoLike | Scene,
     target: str | Target,
     method: Method = DEFAULTS.method,
-    *,
-    fill: str = DEFAULTS.fill,
-    subject: MaskLike | None = None,
-    keep: Boxes | None = None,
-    focus: overrides.Numbers | None = None,
-    preset: Preset = DEFAULTS.preset,
-    shrink: ShrinkMethod | None = DEFAULTS.shrink,
-    tolerance: float | None = DEFAULTS.tolerance,
-    window: int = DEFAULTS.window,
-    threshold: int = DEFAULTS.threshold,
-    seed: int = DEFAULTS.seed,
-    alter: bool = DEFAULTS.alter,
-    whole: bool = DEFAULTS.whole,
-    zoom: bool = DEFAULTS.zoom,
-    area: float | None = DEFAULTS.area,
-    enlarge: bool = DEFAULTS.enlarge,
-    format: str | None = None,
-    max_bytes: int | None = None,
-    max_pixels: int = DEFAULTS.max_pixels,
-    max_ratio: float = DEFAULTS.max_ratio,
-    painter: Painter | None = None,
+    **options: Unpack[FitKeywords],
 ) -> Result:
-    """Fit a photo (path, bytes, PIL image, array or Scene) to a ratio, a size, a name or "free"."""
-    settings = PlanOptions(
-        method, fill if painter is None else CUSTOM_FILL, seed, preset, shrink, tolerance, window,
-        threshold, alter, whole, zoom, area, enlarge, max_pixels, max_ratio,
-    )  # fmt: skip
-    target = apply_file_constraints(_one_target(target), format, max_bytes)
-    validate_request(target, settings)
-    scene = analyse(photo, subject=subject, keep=keep, focus=focus, max_pixels=max_pixels)
-    result = render_decision(
-        scene, target, make_decision(scene, target, settings), painter, max_pixels
-    )
-    size = len(result.encode()) if target.max_bytes else 0
-    result.review.extend(collect_encoding_flags(result, result.format, size))
+    """Fit a photo to one shape.
+
+    Args:
+        photo: As for ``analyse``.
+        target: A ratio ("16:9"), a size in pixels ("1080x1350"), a name ("story") or "free".
+        method: "auto", "crop", "carve", "retarget" or "extend".
+        **options: The hints of ``analyse``, a ``painter``, and the command's options.
+
+    Returns:
+        The rendered result, with its plan and its review flags.
+
+    Raises:
+        UsageError: If the target, an option, a hint or a saved correction is invalid.
+        PhotoError: If the photo cannot be read, or exceeds ``max_pixels``.
+        ModelError: If a model or an extra is missing, or fails.
+    """
+    scene, request = _prepare_request(photo, target, method, options)
+    (decision,) = pipeline.plan_request(scene, request)
+    result = pipeline.render_decision(scene, request, decision, options.get("painter"))
+    byte_count = len(result.encode()) if result.max_bytes else 0
+    result.review.extend(collect_encoding_flags(result, result.format, byte_count))
     return result
 
 
 def make_plan(
-    photo: PhotoLike | Scene, target: str | Target, method: Method = DEFAULTS.method, **options: Any
+    photo: PhotoLike | Scene,
+    target: str | Target,
+    method: Method = DEFAULTS.method,
+    **options: Unpack[FitKeywords],
 ) -> Plan:
-    """Plan a fit and render nothing. The options are ``fit``'s."""
+    """Return the plan that ``fit`` would render. Arguments and errors are those of ``fit``."""
     return alternatives(photo, target, 1, method, **options)[0]
 
 
@@ -148,121 +148,66 @@ def alternatives(
     target: str | Target,
     count: int,
     method: Method = DEFAULTS.method,
-    **options: Any,
+    **options: Unpack[FitKeywords],
 ) -> list[Plan]:
-    """The plan that ``fit`` would follow, then different good crops: at most ``count`` in all."""
-    hinted = {key: options.pop(key, None) for key in ("subject", "keep", "focus")}
-    rules = options.pop("format", None), options.pop("max_bytes", None)
-    if options.pop("painter", None):
-        options["fill"] = CUSTOM_FILL
-    target, settings = (
-        apply_file_constraints(_one_target(target), *rules),
-        PlanOptions(method, **options),
-    )
-    scene = analyse(photo, max_pixels=settings.max_pixels, **hinted)
-    return [decision.plan for decision in make_decisions(scene, target, settings, count)]
+    """Plan several different results. Other arguments and errors are those of ``fit``.
+
+    Args:
+        count: The maximum number of plans, 1 to 50.
+
+    Returns:
+        The plan that ``fit`` would render, then other good crops.
+    """
+    scene, request = _prepare_request(photo, target, method, options)
+    return [decision.plan for decision in pipeline.plan_request(scene, request, count)]
 
 
 def apply_plan(
-    photo: PhotoLike | Photo | Scene,
+    photo: PhotoLike | Scene,
     plan: Plan,
     *,
     painter: Painter | None = None,
-    max_pixels: int = DEFAULTS.max_pixels,
+    max_pixels: int = MAX_PIXELS,
 ) -> Result:
-    """Carry out a plan, on its own photo or on a larger or smaller copy of it."""
-    source = _opened(photo, max_pixels)
-    plan = plan.rescale(source.size)
-    _, durations, plays = source.animation or ((), (), 0)
-    validate_output_size(plan.size, len(durations) or 1, max_pixels)
-    if plan.paints and painter is None:
-        painter = _painter_for(plan.fill, source)
-    frames = renderer.render_frames(source, plan, painter)
-    for frame in frames:
-        frame.info = {"icc_profile": source.metadata.profile} if source.metadata.profile else {}
-    return Result(
-        frames=frames,
-        plan=plan,
-        review=list(source.review),
-        subject_kept=None,
-        format=encoding.choose_default_format(source.format, frames[0], animated=bool(durations)),
-        source_type=_source_type(plan, painter),
-        metadata=source.metadata,
-        source_path=source.path,
-        durations=durations,
-        plays=plays,
-        lossless=source.lossless_webp,
-    )
+    """Render a plan, without analysis.
+
+    Args:
+        photo: The plan's photo, or a copy of it at another scale.
+        plan: From ``make_plan``, ``alternatives`` or ``Plan.from_json``.
+        painter: Replaces the painter that the plan's fill names.
+        max_pixels: The limit on the photo and the result, over all frames.
+
+    Returns:
+        The result. Its ``subject_kept`` is None.
+
+    Raises:
+        UsageError: If the photo's shape differs from the plan's, or the result is too large.
+        PhotoError: If the photo cannot be read, or exceeds ``max_pixels``.
+    """
+    source = photo.photo if isinstance(photo, Scene) else Photo(photo, max_pixels)
+    return pipeline.render_plan(source, plan, painter, max_pixels)
 
 
-def render_decision(
-    scene: Scene,
-    target: Target,
-    decision: Decision,
-    painter: Painter | None = None,
-    max_pixels: int = DEFAULTS.max_pixels,
-) -> Result:
-    plan, subject_kept, review = decision
-    painter = painter if plan.fill == CUSTOM_FILL else None
-    result = apply_plan(scene, plan, painter=painter, max_pixels=max_pixels)
-    return apply_output_constraints(
-        replace(result, review=list(review), subject_kept=subject_kept), target
-    )
-
-
-def _one_target(asked: str | Target) -> Target:
-    target, *others = resolve_targets([asked])
-    if others:
-        names = ", ".join(member.name for member in (target, *others))
-        raise UsageError(f"{asked!r} is a set; fit each of {names} in turn")
-    return target
-
-
-def _opened(photo: PhotoLike | Photo | Scene, max_pixels: int) -> Photo:
-    source = photo.photo if isinstance(photo, Scene) else photo
-    return source if isinstance(source, Photo) else Photo(source, max_pixels)  # type: ignore[arg-type]
-
-
-def _shipped_cropper(rgb: Pixels, subject: FloatArray) -> Composition:
-    """Loads the network only once a plan needs it."""
-    return load_cropper()(rgb, subject)
-
-
-def _perceive(photo: Photo, finder: SubjectFinder, cropper: CropProposer) -> Scene:
-    def scene_of(frame: int) -> Scene:
-        proxy = photo.thumbnail(PROXY_AREA, frame)
-        alpha = proxy.getchannel("A") if proxy.mode == "RGBA" else None
-        rgb = color_management.convert_profile(
-            proxy.convert("RGB"), photo.metadata.profile, to_srgb=True
+def _prepare_request(
+    photo: PhotoLike | Scene, target: str | Target, method: Method, options: FitKeywords
+) -> tuple[Scene, pipeline.FitRequest]:
+    """Validate every argument, and only then analyze the photo."""
+    if unknown := sorted(options.keys() - FitKeywords.__optional_keys__):
+        raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+    values: dict[str, Any] = {**options, "method": method}
+    if options.get("painter"):
+        values["fill"] = CUSTOM_FILL
+    groups: list[Any] = [
+        group(
+            **{spec.name: values[spec.name] for spec in group.list_specs() if spec.name in values}
         )
-        return build_scene(photo, rgb, alpha, finder, cropper)
-
-    scene = analyze_animation(photo, scene_of) if photo.animation else scene_of(0)
-    return replace(scene, photo_review=photo.review)
-
-
-def _mask_values(mask: MaskLike) -> ArrayLike:
-    flat = isinstance(mask, list | tuple) or (isinstance(mask, np.ndarray) and mask.ndim != 3)
-    return mask if flat else read_subject_mask(mask)  # type: ignore[arg-type, return-value]
-
-
-def _painter_for(fill: str, photo: Photo) -> Painter:
-    named = parse_fill_color(fill)
-    if named is None:
-        return painters.load_painter(fill)
-    # Colours are named in sRGB, but painted among pixels in the photo's own profile.
-    swatch = color_management.convert_profile(
-        Image.new("RGB", (1, 1), named[:3]), photo.metadata.profile, to_srgb=False
-    )
-    return painters.make_color_painter((*swatch.tobytes(), named[3]))
-
-
-def _source_type(plan: Plan, painter: Painter | None) -> str | None:
-    """The term from IPTC's digital source type vocabulary."""
-    if plan.method == "crop":
-        return None
-    if plan.paints and (plan.fill == "diffusion" or getattr(painter, "generative", False)):
-        return "compositeWithTrainedAlgorithmicMedia"
-    if plan.paints and plan.fill in {"patch", CUSTOM_FILL}:
-        return "composite"
-    return "algorithmicallyEnhanced"
+        for group in (PlanOptions, EncodeOptions, Limits)
+    ]
+    request = pipeline.FitRequest(resolve_target(target), *groups)
+    hints = {name: values.get(name) for name in ("subject", "keep", "focus")}
+    max_pixels = request.limits.max_pixels
+    if isinstance(photo, Scene):
+        return pipeline.apply_corrections(photo, hints, max_pixels), request
+    source = Photo(photo, max_pixels)
+    request.validate_frame_count(source.frame_count)
+    return pipeline.analyze_photo(source, max_pixels=max_pixels, hints=hints), request

@@ -24,4 +24,5 @@ def describe_decision(scene: Scene, target: Target, decision: Decision) -> dict[
         "invented": round(plan.invented_fraction, 6),
         "fill": plan.fill if plan.paints else None,
         "review": decision.review,
+        "notes": [*scene.photo.notes, *decision.notes],
     }

@@ -1,54 +1,75 @@
-"""Hold a result to its target's rules for colour, background, format and bytes."""
+"""Apply a target's and a request's rules for color, background, format and file size."""
 
 from dataclasses import replace
 
 from PIL import Image
 
-from anyratio.core.options import ANIMATED_FORMATS, parse_fill_color
+from anyratio.core.fills import parse_fill_color
+from anyratio.core.formats import ANIMATED_FORMATS
+from anyratio.core.options import EncodeOptions
 from anyratio.core.target import Target
 from anyratio.image_io import color_management
-from anyratio.image_io.encoding import LOSSLESS_FORMATS
+from anyratio.image_io.encoding import DEFAULT_QUALITIES
 from anyratio.result import Result
 
 
-def apply_output_constraints(result: Result, target: Target) -> Result:
-    own = result.metadata.profile or b""
-    bulky = target.max_bytes and len(own) > target.max_bytes / 4
-    profile = own if target.srgb or target.background or bulky else None
-    background = target.background and parse_fill_color(target.background)
+def apply_output_constraints(result: Result, target: Target, options: EncodeOptions) -> Result:
+    """Return ``result`` with its color, format and encoding settings decided.
 
-    def prepared(frame: Image.Image) -> Image.Image:
-        if profile:
+    The target's ``format`` outranks the request's, and the lower byte limit holds.
+    """
+    max_bytes = min((int(x) for x in (target.max_bytes, options.max_bytes) if x), default=None)
+    profile = result.metadata.profile or b""
+    is_profile_large = max_bytes and len(profile) > max_bytes / 4
+    needs_srgb = profile and (target.srgb or target.background or is_profile_large)
+    background = parse_fill_color(target.background) if target.background else None
+
+    def convert_frame(frame: Image.Image) -> Image.Image:
+        if needs_srgb:
             frame = color_management.convert_profile(frame, profile, to_srgb=True)
             frame.info = {}
-        opaque = background and background[3] == 255
-        return (
-            color_management.flatten_alpha(frame, background[:3])
-            if background and opaque
-            else frame
-        )
+        if background and background[3] == 255:
+            return color_management.flatten_alpha(frame, background[:3])
+        return frame
 
+    requested_format = target.format or options.format
     result = replace(
         result,
-        frames=[prepared(frame) for frame in result.frames],
-        metadata=replace(result.metadata, profile=None) if profile else result.metadata,
-        format=target.format or result.format,
-        max_bytes=target.max_bytes,
+        frames=[convert_frame(frame) for frame in result.frames],
+        metadata=replace(
+            result.metadata,
+            profile=None if needs_srgb else result.metadata.profile,
+            keep_private=options.keep_metadata,
+        ),
+        format=requested_format or result.format,
+        quality=options.quality,
+        max_bytes=max_bytes,
     )
-    # Quality cannot shrink a lossless file, so a format that nobody asked for gives way.
-    negotiable = target.max_bytes and not target.format and result.format in LOSSLESS_FORMATS
-    if negotiable and len(result.encode()) > (target.max_bytes or 0):
-        plain = color_management.is_opaque(result.image) and len(result.frames) == 1
-        result = replace(result, format="JPEG" if plain else "WEBP")
-    return result
+    return result if requested_format else _choose_format(result, target.accepts)
 
 
-def collect_encoding_flags(result: Result, format_name: str, size: int) -> list[str]:
-    """Reasons to look that arise only once a result is a file of some format and size."""
-    limit = result.max_bytes or size
-    checks = {
-        f"larger than {limit:,} bytes": size > limit,
-        "only the first frame of an animation": len(result.frames) > 1
-        and format_name not in ANIMATED_FORMATS,
+def _choose_format(result: Result, accepted: tuple[str, ...]) -> Result:
+    """Replace a default format that the platform rejects, or that cannot meet the byte limit."""
+    if len(result.frames) > 1:
+        accepted = ()  # to lose the animation would be worse
+    if accepted and result.format not in accepted:
+        can_keep_alpha = "PNG" in accepted and not color_management.is_opaque(result.image)
+        result = replace(result, format="PNG" if can_keep_alpha else accepted[0])
+    is_lossless = result.format not in DEFAULT_QUALITIES
+    if not (result.max_bytes and is_lossless and len(result.encode()) > result.max_bytes):
+        return result
+    is_plain = color_management.is_opaque(result.image) and len(result.frames) == 1
+    lossy_formats = ("JPEG", "WEBP") if is_plain else ("WEBP", "JPEG")
+    allowed = (name for name in lossy_formats if name in (accepted or lossy_formats))
+    return replace(result, format=next(allowed, result.format))
+
+
+def collect_encoding_flags(result: Result, format_name: str, byte_count: int) -> list[str]:
+    """Return the review flags that depend on the encoded file's format and size."""
+    limit = result.max_bytes or byte_count
+    is_animation_lost = len(result.frames) > 1 and format_name not in ANIMATED_FORMATS
+    flags = {
+        f"larger than {limit:,} bytes": byte_count > limit,
+        "only the first frame of an animation": is_animation_lost,
     }
-    return [reason for reason, holds in checks.items() if holds]
+    return [flag for flag, is_raised in flags.items() if is_raised]

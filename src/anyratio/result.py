@@ -1,4 +1,4 @@
-"""What a fit gives back."""
+"""The result of a fit."""
 
 import os
 from collections.abc import Sequence
@@ -9,80 +9,109 @@ from pathlib import Path
 from PIL import Image
 
 from anyratio.core.errors import OutputError
-from anyratio.core.options import QUALITY, parse_format
+from anyratio.core.formats import parse_format
+from anyratio.core.metadata import Metadata
 from anyratio.core.plan import Plan
 from anyratio.image_io import encoding
 from anyratio.image_io.animation import Animation
-from anyratio.image_io.metadata import Metadata
 from anyratio.imageops.arrays import Mask
 from anyratio.imageops.resize import compute_size_for_area, resize_image
 
-_LOWEST_QUALITY = 20  # to which a byte limit may push an encoder
+_MIN_QUALITY = 20  # to which a byte limit may lower the quality
 _NOTEBOOK_AREA = 400_000  # pixels
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    frames: Sequence[Image.Image] = field(repr=False)  # a still has one
+    """A rendered image with its plan and its flags.
+
+    Attributes:
+        frames: One image for a still, or every frame of an animation.
+        plan: What was done.
+        review: Reasons for a person to check the result; empty if there are none.
+        notes: Information that needs no check.
+        subject_kept: The retained fraction of the subject; None for a plan rendered alone.
+        format: Pillow's name for the format that ``encode`` uses by default.
+        source_type: The IPTC digital source type of the alteration, if there was one.
+        durations: Each frame's milliseconds; empty for a still.
+        plays: How often an animation plays; 0 loops forever.
+        quality: The quality that ``encode`` uses by default; None for the format's own.
+        max_bytes: The limit to which ``encode`` lowers the quality.
+    """
+
+    frames: Sequence[Image.Image] = field(repr=False)
     plan: Plan
-    review: list[str]  # reasons a person should look; empty if none
-    subject_kept: float | None  # None for a plan rendered without analysis
-    format: str  # Pillow's name for what `encode` gives unless told otherwise
-    source_type: str | None  # the IPTC term for what was altered, if anything
+    review: list[str]
+    notes: list[str]
+    subject_kept: float | None
+    format: str
+    source_type: str | None
     metadata: Metadata = field(repr=False)
     source_path: Path | None = field(repr=False)
-    durations: Sequence[float] = field(default=(), repr=False)  # ms for each frame; none if still
-    plays: int = 0  # of an animation; 0 is for ever
+    durations: Sequence[float] = field(default=(), repr=False)
+    plays: int = 0
+    quality: int | None = None
     max_bytes: int | None = None
-    lossless: bool = False  # the source is a lossless WebP
 
     @property
     def image(self) -> Image.Image:
-        """The picture, or an animation's first frame."""
+        """The image, or an animation's first frame."""
         return self.frames[0]
 
     @cached_property
     def invented(self) -> Mask:
-        """True for each output pixel that was painted."""
+        """An (H, W) mask of the output pixels that were painted."""
         return self.plan.invented()
 
-    @property
-    def notes(self) -> list[str]:
-        """What is worth knowing but needs no look."""
-        return ["Content Credentials dropped"] if self.metadata.had_credentials else []
+    def encode(self, format: str | None = None, quality: int | None = None) -> bytes:
+        """Encode with the profile and metadata, lowering the quality to meet ``max_bytes``.
 
-    def encode(self, format: str | None = None, quality: int = QUALITY) -> bytes:
-        """The file's bytes, with profile and credits. Quality gives way to a byte limit."""
+        Args:
+            format: "jpg", "png", "webp", "avif", "gif" or "tif". The default is ``self.format``.
+            quality: 1 to 100. The default is ``self.quality``.
+
+        Returns:
+            The file's bytes.
+
+        Raises:
+            UsageError: If ``format`` or ``quality`` is invalid.
+            OutputError: If the format cannot hold the image.
+        """
         name = parse_format(format or self.format)
-        picture = (
-            Animation(self.frames, self.durations, self.plays) if self.durations else self.image
-        )
+        quality = self.quality if quality is None else quality
+        image = Animation(self.frames, self.durations, self.plays) if self.durations else self.image
 
-        def at(quality: int, lossless: bool = False) -> bytes:
-            return encoding.encode_image(
-                picture, name, quality, self.metadata, self.source_type, lossless=lossless
-            )
+        def encode_at(quality: int | None) -> bytes:
+            return encoding.encode_image(image, name, quality, self.metadata, self.source_type)
 
-        data = at(quality, self.lossless and quality == QUALITY)
-        if not self.max_bytes or len(data) <= self.max_bytes or name in encoding.LOSSLESS_FORMATS:
+        data = encode_at(quality)
+        if len(data) <= (self.max_bytes or len(data)) or name not in encoding.DEFAULT_QUALITIES:
             return data
-        fitting, low, high = None, _LOWEST_QUALITY, quality - 1
+        best, low, high = None, _MIN_QUALITY, (quality or encoding.DEFAULT_QUALITIES[name]) - 1
         while low <= high:
-            data = at(middle := (low + high) // 2)
-            if len(data) <= self.max_bytes:
-                fitting, low = data, middle + 1
+            data = encode_at(middle := (low + high) // 2)
+            if len(data) <= (self.max_bytes or 0):
+                best, low = data, middle + 1
             else:
                 high = middle - 1
-        return fitting or data
+        return best or data
 
-    def save(self, path: str | os.PathLike[str], quality: int = QUALITY) -> None:
-        """Write atomically, in the format that the suffix names. The source is never replaced."""
+    def save(self, path: str | os.PathLike[str], quality: int | None = None) -> None:
+        """Write the result atomically.
+
+        Args:
+            path: The output file. Its suffix selects the format.
+            quality: As for ``encode``.
+
+        Raises:
+            OutputError: If ``path`` is the source photo, or cannot be written.
+        """
         path, source = Path(path), self.source_path
         if source and path.exists() and source.exists() and path.samefile(source):
             raise OutputError(f"cannot write {path}: it is the source photo")
         encoding.write_output_file(path, self.encode(path.suffix or path.name, quality))
 
     def _repr_png_(self) -> bytes:
-        """How a notebook shows it: small, since the picture is saved in the notebook."""
-        small = resize_image(self.image, compute_size_for_area(self.image.size, _NOTEBOOK_AREA))
-        return encoding.encode_image(small, "PNG", QUALITY, Metadata(self.metadata.profile))
+        """A small preview, since a notebook stores it."""
+        preview = resize_image(self.image, compute_size_for_area(self.image.size, _NOTEBOOK_AREA))
+        return encoding.encode_image(preview, "PNG", None, Metadata(self.metadata.profile))

@@ -97,7 +97,7 @@ def test_the_configuration_examples_are_honoured(with_photo):
     ):
         Path(name).write_text(text)
     scene = anyratio.analyse("photo.jpg")
-    assert (scene.focus, scene.keep, scene.chosen_method) == (
+    assert (scene.focus, list(scene.overrides.keep), scene.overrides.method) == (
         (410, 220),
         [(300, 100, 520, 380)],
         "extend",

@@ -13,7 +13,7 @@ from anyratio.batch.disk_dict import DiskDict
 from anyratio.batch.journal import JOURNAL_NAME, Journal
 from anyratio.batch.s3 import S3Path
 from anyratio.batch.storage import StoragePath, parse_storage_path
-from anyratio.core.options import PHOTO_SUFFIXES
+from anyratio.core.formats import PHOTO_SUFFIXES
 
 _SIDECAR_SUFFIXES = (".mask.png", ".json", ".xmp", ".aae", ".pp3", ".dop")
 # Hidden by operating systems and network drives, although they have no leading dot.

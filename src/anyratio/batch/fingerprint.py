@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from anyratio.batch.storage import compute_digest, compute_file_digest, get_stamp
-from anyratio.core.options import DIFFUSION_PREFIX
+from anyratio.core.fills import DIFFUSION_PREFIX
 
 ALGORITHM_VERSION = 2  # increment when equal inputs and options give different results
 

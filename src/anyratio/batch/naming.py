@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from string import Formatter
 
 from anyratio.core.errors import UsageError
+from anyratio.core.formats import PHOTO_SUFFIXES
 from anyratio.core.geometry import Size
-from anyratio.core.options import PHOTO_SUFFIXES
 from anyratio.core.target import Target
 
 DEFAULT_TEMPLATE = "{stem}_{target}"

@@ -21,7 +21,7 @@ from anyratio.cli import pipes
 from anyratio.cli.pipes import PIPE
 from anyratio.config.corrections import MANIFEST_NAME, find_unmatched_names
 from anyratio.core.errors import UsageError
-from anyratio.core.options import PHOTO_SUFFIXES
+from anyratio.core.formats import PHOTO_SUFFIXES
 
 
 def print_stderr(message: str) -> None:
@@ -114,10 +114,13 @@ class _RunSummary:
 
 def _warn_of_unmatched_corrections(inputs: InputSet, paths: Sequence[str | Path]) -> None:
     for directory in dict.fromkeys(map(Path, [*inputs.directories, *paths])):
-        for name in find_unmatched_names(directory):
-            print_stderr(
-                f"warning: {directory / MANIFEST_NAME}: no file in that folder is named {name!r}"
-            )
+        try:
+            names = {path.name for path in directory.iterdir()}
+            manifest = (directory / MANIFEST_NAME).read_bytes() if MANIFEST_NAME in names else None
+        except (OSError, ValueError):
+            continue  # not a directory, or each photo will fail with the cause
+        for message in find_unmatched_names(names, manifest):
+            print_stderr(f"warning: {directory / message}")
 
 
 def _print_rows(

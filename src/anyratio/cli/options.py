@@ -1,9 +1,13 @@
 """Arguments that more than one command takes."""
 
+import inspect
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from anyratio.core.options import Limits, Options
 
 # Text, not Paths, which would turn "s3://" into "s3:/" and "./-" into "-".
 Sources = Annotated[
@@ -35,10 +39,33 @@ Cropper = Annotated[
     Path | None,
     Option(metavar="DIR", exists=True, file_okay=False, help="Your own exported cropper."),
 ]
-Quality = Annotated[int, Option(min=1, max=100, help="For JPEG, WebP and AVIF.")]
-MaxPixels = Annotated[
-    int, Option(min=1, help="The limit on a photo and on a result, over all their frames.")
-]
+MaxPixels = Annotated[int, Option(min=1, help=Limits.list_specs()[0].help)]
 TargetsFile = Annotated[
     Path | None, Option("--targets", metavar="FILE", help="Your own named targets, in TOML.")
 ]
+
+
+def add_option_groups(
+    *groups: type[Options], exclude: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command one flag for each option of ``groups``. It receives them in ``**options``."""
+
+    def add_flags(command: Callable[..., None]) -> Callable[..., None]:
+        *parameters, _ = inspect.signature(command).parameters.values()
+        for spec in (spec for group in groups for spec in group.list_specs()):
+            if spec.name not in exclude:
+                flag = "--" + spec.external_name.replace("_", "-")
+                option = Option(flag, help=spec.help, case_sensitive=False)
+                parameters.append(
+                    inspect.Parameter(
+                        spec.external_name,
+                        inspect.Parameter.KEYWORD_ONLY,
+                        default=spec.external_default,
+                        annotation=Annotated[spec.value_type, option],
+                    )
+                )
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {item.name: item.annotation for item in parameters}
+        return command
+
+    return add_flags

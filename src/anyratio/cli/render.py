@@ -1,23 +1,25 @@
 """anyratio render"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from anyratio import api
+from anyratio import api, pipeline
 from anyratio.batch.executors.local import configure_process
 from anyratio.cli.console import print_stderr
-from anyratio.cli.options import MaxPixels, Quality
+from anyratio.cli.options import add_option_groups
 from anyratio.core.errors import OutputError, UsageError
-from anyratio.core.options import DEFAULTS, QUALITY, parse_format
+from anyratio.core.options import EncodeOptions, Limits
 from anyratio.core.plan import Plan
+from anyratio.core.target import Target
 from anyratio.image_io.encoding import write_output_file
 from anyratio.image_io.masks import transform_mask_file
-from anyratio.output_constraints import collect_encoding_flags
+from anyratio.output_constraints import apply_output_constraints
 from anyratio.runtime import resources
 
 
+@add_option_groups(EncodeOptions, Limits, exclude=["format", "max_ratio"])
 def render(
     plan: Annotated[Path, Argument(exists=True, dir_okay=False, help="From 'fit --save-plans'.")],
     photo: Annotated[Path, Argument(help="The plan's photo, at any size.")],
@@ -25,11 +27,11 @@ def render(
     mask: Annotated[
         bool, Option("--mask", help="PHOTO is a mask: keep its values, paint nothing.")
     ] = False,
-    quality: Quality = QUALITY,
-    max_pixels: MaxPixels = DEFAULTS.max_pixels,
+    **options: Any,
 ) -> None:
     """Carry out a saved, perhaps edited, plan."""
     configure_process(resources.get_thread_count())
+    max_pixels = Limits.from_external(options).max_pixels
     try:
         loaded = Plan.from_json(plan.read_bytes())
     except UsageError as error:
@@ -38,12 +40,11 @@ def render(
         raise OutputError(f"cannot write {out}: it already exists")
     if not mask:
         result = api.apply_plan(photo, loaded, max_pixels=max_pixels)
-        result.save(out, quality)
-        for note in (
-            *result.review,
-            *collect_encoding_flags(result, parse_format(out.suffix), 0),
-            *result.notes,
-        ):
+        encode_options = EncodeOptions.from_external(options | {"format": out.suffix or out.name})
+        result = apply_output_constraints(result, Target("free", None), encode_options)
+        encoded = pipeline.encode_result(result)
+        write_output_file(out, encoded.data)
+        for note in (*encoded.review, *encoded.notes):
             print_stderr(f"note: {note}")
     elif out.suffix.lower() == ".png":
         write_output_file(out, transform_mask_file(photo, loaded, max_pixels))

@@ -85,8 +85,8 @@ def serve(
         max_age=max_age,
     )
     try:
-        from anyratio.server.listen import listen
+        from anyratio.server.listen import run_server
     except ModuleNotFoundError as error:
         raise make_missing_extra_error(f"serving needs {error.name}", "server") from error
     configure_process(resources.get_thread_count())
-    listen(config, port, lambda url: print_stderr(f"serving at {url} (API docs at {url}/docs)"))
+    run_server(config, port, lambda url: print_stderr(f"serving at {url} (API docs at {url}/docs)"))

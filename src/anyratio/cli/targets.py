@@ -14,7 +14,7 @@ def _describe(target: Target) -> str:
         for rule in fields(Target)[3:]
         if getattr(target, rule.name) != rule.default
     ]
-    shape = "the photo's shape" if target.keeps_shape else shape
+    shape = "the photo's shape" if target.is_source_shaped else shape
     return ", ".join(["{}x{}".format(*target.size) if target.size else shape, *rules])
 
 

@@ -1,32 +1,199 @@
-"""Per-photo corrections, kept beside the photos so that every later run honours them."""
+"""Per-photo corrections, stored beside the photos so that every later run applies them."""
 
+import difflib
 import json
 import os
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from anyratio.config.targets import load_targets
 from anyratio.core import serialization
+from anyratio.core.coordinates import convert_to_fractions
 from anyratio.core.errors import UsageError
-from anyratio.core.options import CUSTOM_FILL, PlanOptions
+from anyratio.core.fills import CUSTOM_FILL, get_fill_spec
+from anyratio.core.options import CROP_METHODS, PlanOptions
 from anyratio.core.target import Target
+from anyratio.core.validation import validate_integer
 
-CORRECTIONS_VERSION = 1
+CORRECTIONS_VERSION = 2  # version 1 has no source_size
 MANIFEST_NAME = "anyratio.json"
 SIDECAR_SUFFIX = ".anyratio.json"
-_LONG_FILE = 1 << 16  # bytes
-_KINDS = {"focus": list, "keep": list, "subject": str, "method": str, "targets": dict}
-_TARGET_KINDS = {"box": list, "method": str, "fill": str}
+
+_MIN_CACHED_BYTES = 1 << 16
+_PHOTO_FIELDS = {
+    "focus": list,
+    "keep": list,
+    "subject": str,
+    "method": str,
+    "targets": dict,
+    "source_size": list,
+}
+_TARGET_FIELDS = {"box": list, "method": str, "fill": str}
 
 
-def _folded(name: str) -> str:
+def list_correction_names(photo_name: str) -> list[str]:
+    """Return the file names that may hold a photo's corrections, in order of rising precedence.
+
+    Besides ``a.jpg.anyratio.json``, a sidecar may omit the suffix or spell it in another case.
+    """
+    stem, suffix = os.path.splitext(photo_name)  # noqa: PTH122 (any text is accepted)
+    variants = stem, stem + suffix.lower(), stem + suffix.upper()
+    names = [*dict.fromkeys(name for name in variants if name != photo_name), photo_name]
+    return [MANIFEST_NAME, *(name + SIDECAR_SUFFIX for name in names)]
+
+
+def find_correction_files(photo_name: str, exists: Callable[[str], object]) -> list[str]:
+    """Return those of ``list_correction_names`` that exist and belong to no other file.
+
+    Args:
+        photo_name: The photo's file name.
+        exists: Tells whether a file of a given name is in the photo's directory.
+    """
+    exact_names = MANIFEST_NAME, photo_name + SIDECAR_SUFFIX
+    return [
+        name
+        for name in list_correction_names(photo_name)
+        if exists(name) and (name in exact_names or not exists(name.removesuffix(SIDECAR_SUFFIX)))
+    ]
+
+
+def find_correction_paths(photo: Path) -> list[Path]:
+    """Apply ``find_correction_files`` on disk. A dangling link counts, so that it is reported."""
+    directory = os.fspath(photo).removesuffix(photo.name)
+
+    def has_file(name: str) -> bool:
+        return os.path.lexists(directory + name) and not os.path.isdir(directory + name)  # noqa: PTH112
+
+    return [photo.with_name(name) for name in find_correction_files(photo.name, has_file)]
+
+
+def load_corrections(photo: Path) -> dict[str, Any]:
+    """Return ``read_corrections`` for a photo on disk, with ``subject`` as a path.
+
+    Raises:
+        UsageError: If a correction file cannot be read or is invalid.
+    """
+
+    def is_other_file(name: str) -> bool:
+        other = photo.parent / name
+        return other.exists() and not other.samefile(photo)
+
+    try:
+        files = [(str(path), _read_file(path)) for path in find_correction_paths(photo)]
+        corrections = read_corrections(photo.name, files, is_other_file)
+    except OSError as error:
+        cause = "a broken link" if isinstance(error, FileNotFoundError) else error.strerror
+        raise UsageError(f"{error.filename}: {cause}") from error
+    if "subject" in corrections:
+        corrections["subject"] = photo.parent / corrections["subject"].replace("\\", "/")
+    return corrections
+
+
+def read_corrections(
+    photo_name: str,
+    files: Iterable[tuple[str, bytes]],
+    is_other: Callable[[str], bool] = lambda name: False,
+) -> dict[str, Any]:
+    """Merge one photo's corrections from manifests and sidecars, key by key.
+
+    Args:
+        photo_name: The photo's file name.
+        files: Each file's path and content, in order of rising precedence.
+        is_other: Tells whether a name that differs from the photo's only in case or Unicode
+            normalization belongs to another file.
+
+    Returns:
+        Sidecar keys and values. Coordinates that came with a ``source_size`` are fractions.
+
+    Raises:
+        UsageError: If a file is invalid. The message names it.
+    """
+    corrections: dict[str, Any] = {}
+    for name, content in files:
+        try:
+            if Path(name).name == MANIFEST_NAME:
+                entry = _find_manifest_entry(content, photo_name, is_other)
+            else:
+                entry = _parse_document(content)
+            corrections |= _validate_entry(entry, _PHOTO_FIELDS)
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{name}: not valid JSON: {error}") from error
+        except (ValueError, TypeError, RecursionError) as error:
+            raise UsageError(f"{name}: {error}") from error
+    return _drop_nulls(corrections)
+
+
+def find_unmatched_names(file_names: Collection[str], manifest: bytes | None) -> list[str]:
+    """Return a message for each correction in a directory that matches no file there.
+
+    Args:
+        file_names: The names of all files in the directory.
+        manifest: The content of its manifest, if it has one.
+    """
+    used = {sidecar for name in file_names for sidecar in list_correction_names(name)}
+    messages = [
+        f"{name}: no file in that directory matches this sidecar"
+        for name in sorted(file_names)
+        if name.casefold().endswith(SIDECAR_SUFFIX) and name not in used and name[0] != "."
+    ]
+    try:
+        entries = _index_manifest(manifest)[0] if manifest else {}
+    except (ValueError, TypeError, RecursionError):
+        return messages  # each photo then fails with the cause
+    folded_names = set(map(_fold_name, file_names))
+    return messages + [
+        f"{MANIFEST_NAME}: no file in that directory is named {name!r}"
+        for name in entries
+        if _fold_name(name) not in folded_names
+    ]
+
+
+def find_unknown_targets(
+    names: Collection[str], target: Target, user_names: Collection[str]
+) -> dict[str, bool]:
+    """Find the corrections for target names that this run does not define.
+
+    Args:
+        names: The target names that have corrections.
+        target: The requested target.
+        user_names: The names in the user's targets file.
+
+    Returns:
+        For each unknown name, whether it looks like a misspelling of ``target``'s.
+    """
+    if not names:
+        return {}
+    known = {member.name for members in load_targets().values() for member in members}
+    known |= {*user_names, target.name, "free"}
+    return {
+        name: target.name not in names and bool(difflib.get_close_matches(name, [target.name]))
+        for name in names
+        if name not in known and not name[:1].isdigit()
+    }
+
+
+def _fold_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _parsed(content: bytes) -> dict[str, Any]:
-    document = json.loads(content)
+def _drop_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _build_unique_dict(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise UsageError(f"key {key!r} appears twice; merge the two entries")
+        fields[key] = value
+    return fields
+
+
+def _parse_document(content: bytes) -> dict[str, Any]:
+    document = json.loads(content, object_pairs_hook=_build_unique_dict)
     if not isinstance(document, dict):
         raise UsageError("must hold a JSON object")
     version = document.pop("version", 1)
@@ -36,119 +203,85 @@ def _parsed(content: bytes) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=4)
-def _indexed(manifest: bytes) -> tuple[dict[str, Any], dict[str, list[str]]]:
-    """A manifest's entries by name, and their names by folded name."""
-    photos = serialization.validate_fields(_parsed(manifest), {"photos": dict}).get("photos", {})
+def _index_manifest(manifest: bytes) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """Return the entries by name, and their names by folded name."""
+    document = serialization.validate_fields(_parse_document(manifest), {"photos": dict})
+    entries = document.get("photos", {})
     spellings: dict[str, list[str]] = {}
-    for name in photos:
-        spellings.setdefault(_folded(name), []).append(name)
-    return photos, spellings
+    for name in entries:
+        spellings.setdefault(_fold_name(name), []).append(name)
+    return entries, spellings
 
 
-def _entry(manifest: bytes, photo_name: str, is_other: Callable[[str], bool]) -> Any:
-    photos, spellings = _indexed(manifest)
-    if photo_name in photos:
-        return photos[photo_name]
-    # macOS and Windows treat other capitals and accent encodings as the same name.
-    alike = [name for name in spellings.get(_folded(photo_name), ()) if not is_other(name)]
-    return photos[alike[0]] if alike else {}
+def _find_manifest_entry(manifest: bytes, photo_name: str, is_other: Callable[[str], bool]) -> Any:
+    entries, spellings = _index_manifest(manifest)
+    if photo_name in entries:
+        return entries[photo_name]
+    # macOS and Windows ignore case and Unicode normalization in file names.
+    matches = [name for name in spellings.get(_fold_name(photo_name), ()) if not is_other(name)]
+    return entries[matches[0]] if matches else {}
 
 
-def _checked(entry: Any, kinds: dict[str, Any]) -> dict[str, Any]:
-    """A copy in standard spelling. A null stays, to cancel what an earlier file said."""
-    found = serialization.validate_fields(
-        _without_nulls(entry) if isinstance(entry, dict) else entry, kinds
-    )
-    if "method" in found:
-        found["method"] = PlanOptions(found["method"].strip().lower()).method
-    if "fill" in found:
-        found["fill"] = PlanOptions(fill=found["fill"]).fill
-        # A file beside a photo must not be able to load gigabytes into every worker.
-        if found["fill"] in {"diffusion", CUSTOM_FILL}:
-            raise UsageError(f"fill {found['fill']!r} can only be chosen for a whole run")
-    if "box" in found and found.get("method", "crop") not in {"auto", "crop"}:
-        raise UsageError(f"a box is a crop, so it cannot go with method {found['method']}")
-    if "targets" in found:
-        found["targets"] = dict(map(_checked_target, found["targets"].items()))
-    return {key: found.get(key) for key in entry}
+def _validate_entry(entry: Any, field_types: dict[str, Any]) -> dict[str, Any]:
+    """Return a normalized copy. A null stays, to cancel the value from an earlier file."""
+    fields = _drop_nulls(entry) if isinstance(entry, dict) else entry
+    fields = serialization.validate_fields(fields, field_types)
+    if "method" in fields:
+        fields["method"] = PlanOptions(method=fields["method"].strip().lower()).method
+    if "fill" in fields:
+        fields["fill"] = PlanOptions(fill=fields["fill"]).fill
+        if fields["fill"] == CUSTOM_FILL or get_fill_spec(fields["fill"]).needs_gpu:
+            raise UsageError(f"fill {fields['fill']!r} can only be chosen for a whole run")
+    if "box" in fields and fields.get("method", "crop") not in CROP_METHODS:
+        raise UsageError(f"a box is a crop, so it cannot go with method {fields['method']}")
+    if "targets" in fields:
+        fields["targets"] = _build_unique_dict(map(_validate_target, fields["targets"].items()))
+    if "source_size" in fields:
+        _convert_coordinates(fields)
+    return {key: fields.get(key) for key in entry}
 
 
-def _checked_target(item: tuple[str, Any]) -> tuple[str, dict[str, Any]]:
-    name, choice = item
+def _validate_target(item: tuple[str, Any]) -> tuple[str, dict[str, Any]]:
+    name, entry = item
     try:
-        # Names cannot be checked here, as each run may bring its own. Shapes start with a digit.
-        spelt = Target.parse(name).name if name.strip()[:1].isdigit() else name.strip().lower()
-        return spelt, _without_nulls(_checked(choice, _TARGET_KINDS))
+        # Only shapes, which start with a digit, can be checked here: each run has its own names.
+        normalized = name.strip().lower()
+        if normalized[:1].isdigit():
+            normalized = Target.parse(name, assume_pixels=True).name
+        return normalized, _drop_nulls(_validate_entry(entry, _TARGET_FIELDS))
     except UsageError as error:
         raise UsageError(f"targets.{name}: {error}") from error
 
 
-def _without_nulls(found: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in found.items() if value is not None}
-
-
-def read_corrections(
-    photo_name: str,
-    files: Iterable[tuple[str, bytes]],
-    is_other: Callable[[str], bool] = lambda name: False,
-) -> dict[str, Any]:
-    """What manifests and sidecars, as names and contents, say of one photo. Later ones outrank.
-
-    ``is_other`` tells whether a name that is spelt almost like the photo's is another file's.
-    """
-    found: dict[str, Any] = {}
-    for name, content in files:
-        try:
-            is_manifest = Path(name).name == MANIFEST_NAME
-            entry = _entry(content, photo_name, is_other) if is_manifest else _parsed(content)
-            found |= _checked(entry, _KINDS)
-        except json.JSONDecodeError as error:
-            raise UsageError(f"{name}: not valid JSON: {error}") from error
-        except (ValueError, TypeError, RecursionError) as error:
-            raise UsageError(f"{name}: {error}") from error
-    return _without_nulls(found)
-
-
-def _files(photo: Path) -> list[Path]:
-    files = photo.with_name(MANIFEST_NAME), photo.with_name(photo.name + SIDECAR_SUFFIX)
-    return [file for file in files if os.path.isfile(file)]  # noqa: PTH113 (a name may be too long)
+def _convert_coordinates(fields: dict[str, Any]) -> None:
+    """Replace pixels with fractions, so that the corrections survive a re-export."""
+    if len(fields["source_size"]) != 2:
+        raise UsageError(f"source_size must be [width, height], got {fields['source_size']}")
+    width, height = fields["source_size"]
+    for side in (width, height):
+        validate_integer("each side of source_size", side, 1, 2**31)
+    size = width, height
+    if "focus" in fields:
+        fields["focus"] = convert_to_fractions("focus", fields["focus"], 2, size)
+    if keep := fields.get("keep"):
+        boxes = keep if isinstance(keep[0], list) else [keep]
+        fields["keep"] = [convert_to_fractions("keep box", box, 4, size) for box in boxes]
+    for entry in fields.get("targets", {}).values():
+        if "box" in entry:
+            entry["box"] = convert_to_fractions("box", entry["box"], 4, size)
 
 
 @lru_cache(maxsize=4)
-def _remembered(file: Path, stamp: tuple[int, ...]) -> bytes:
-    return file.read_bytes()
+def _read_cached(path: Path, stamp: tuple[int, ...]) -> bytes:
+    return path.read_bytes()
 
 
-def _content(file: Path) -> bytes:
-    """A long manifest is read once for all its photos, or a folder would take quadratic time."""
-    now = file.stat()
-    if now.st_size < _LONG_FILE:  # two quick edits can share a time stamp
-        return file.read_bytes()
-    return _remembered(file, (now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns))
-
-
-def find_unmatched_names(folder: Path) -> list[str]:
-    """The names in a folder's manifest that belong to no file in that folder."""
-    try:
-        names = list(_parsed((folder / MANIFEST_NAME).read_bytes()).get("photos", {}))
-        present = {_folded(path.name) for path in folder.iterdir()}
-        return [name for name in names if _folded(name) not in present]
-    except (OSError, ValueError, TypeError):
-        return []  # there is none, or reading it will fail each photo with the cause
-
-
-def load_corrections(photo: Path) -> dict[str, Any]:
-    """The photo's entry in its folder's manifest, with its sidecar laid over that."""
-
-    def is_other(name: str) -> bool:
-        twin = photo.parent / name
-        return twin.exists() and not twin.samefile(photo)
-
-    try:
-        files = [(str(file), _content(file)) for file in _files(photo)]
-        found = read_corrections(photo.name, files, is_other)
-    except OSError as error:
-        raise UsageError(f"{error.filename}: {error.strerror}") from error
-    if "subject" in found:
-        found["subject"] = photo.parent / found["subject"].replace("\\", "/")
-    return found
+def _read_file(path: Path) -> bytes:
+    """Caches a large manifest, since reading it for each photo would take quadratic time."""
+    status = path.stat()
+    if not path.is_file():
+        raise UsageError(f"{path}: not a regular file")
+    if status.st_size < _MIN_CACHED_BYTES:  # two quick edits can share a timestamp
+        return path.read_bytes()
+    stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _read_cached(path, stamp)

@@ -11,16 +11,12 @@ from typing import Any
 
 from anyratio.core import serialization
 from anyratio.core.errors import UsageError
-from anyratio.core.options import (
-    PAINTERS,
-    parse_byte_count,
-    parse_fill_color,
-    parse_format,
-    validate_integer,
-)
+from anyratio.core.fills import parse_fill_color
+from anyratio.core.formats import parse_format
 from anyratio.core.target import Target
+from anyratio.core.validation import parse_byte_count
 
-TARGETS_VERSION = 1
+TARGETS_VERSION = 2  # version 1 has no accepts
 Catalogue = dict[str, tuple[Target, ...]]
 
 _NAME = re.compile(r"[^\W\d_][\w-]{0,39}")  # it becomes part of file names
@@ -34,6 +30,7 @@ _KINDS: dict[str, Any] = {
     "srgb": bool,
     "format": str,
     "max_bytes": int | str,
+    "accepts": list,
 }
 
 
@@ -43,7 +40,7 @@ def _target(name: str, entry: Any) -> Target:
     )
     if "size" not in rules:
         raise UsageError('needs a size, such as "1080x1350" or "16:9"')
-    shape = Target.parse(rules.pop("size"))
+    shape = Target.parse(rules.pop("size"), assume_pixels=True)
     safe = _ROUND if rules.get("safe") == "round" else tuple(rules.get("safe", shape.safe))
     numbers = len(safe) == 4 and all(
         isinstance(share, int | float) and share >= 0 for share in safe
@@ -54,13 +51,13 @@ def _target(name: str, entry: Any) -> Target:
         raise UsageError("coverage is a share from 0.1 to 1, such as 0.85")
     if "background" in rules:
         rules["background"] = rules["background"].strip().lower()
-        if rules["background"] in PAINTERS or not parse_fill_color(rules["background"]):
+        if not parse_fill_color(rules["background"]):
             raise UsageError("background must be a colour")
     if "format" in rules:
         rules["format"] = parse_format(rules["format"])
-    if isinstance(rules.get("max_bytes"), str):
+    if "max_bytes" in rules:
         rules["max_bytes"] = parse_byte_count(rules["max_bytes"])
-    validate_integer("max_bytes", rules.get("max_bytes", 1), 1, 2**40)
+    rules["accepts"] = tuple(map(parse_format, rules.get("accepts", ())))
     rules["safe"] = safe
     return replace(shape, name=name, **rules)
 
@@ -81,7 +78,7 @@ def _read(path: Path, known: Catalogue) -> Catalogue:
                 members = (
                     (_target(name, entry),)
                     if table == "targets"
-                    else resolve_targets(entry, catalogue)
+                    else resolve_targets(entry, catalogue, assume_pixels=True)
                 )
                 # A set that held the target of this name now holds the new one.
                 if table == "targets":
@@ -109,17 +106,6 @@ def load_targets(path: str | os.PathLike[str] | None = None) -> Catalogue:
     return _read(Path(path), _built_in()) if path else dict(_built_in())
 
 
-def apply_file_constraints(target: Target, format: str | None, max_bytes: int | None) -> Target:
-    """A run's format and byte limit, where the target's own rules leave room for them."""
-    if max_bytes is not None:
-        validate_integer("max_bytes", max_bytes, 1, 2**40)
-    return replace(
-        target,
-        format=target.format or (parse_format(format) if format else None),
-        max_bytes=min(filter(None, (target.max_bytes, max_bytes)), default=None),
-    )
-
-
 def _each_width(asked: str | Target) -> list[str | Target]:
     """``16:9@400w,800w`` stands for ``16:9@400w`` and ``16:9@800w``."""
     match = isinstance(asked, str) and _WIDTHS.fullmatch(asked.strip().lower())
@@ -127,14 +113,17 @@ def _each_width(asked: str | Target) -> list[str | Target]:
 
 
 def resolve_targets(
-    asked: list[str] | list[str | Target], catalogue: Catalogue | None = None
+    asked: list[str] | list[str | Target],
+    catalogue: Catalogue | None = None,
+    *,
+    assume_pixels: bool = False,
 ) -> tuple[Target, ...]:
     """Ratios, sizes, names and sets as one list of targets, each once."""
     targets: list[Target] = []
     for item in (one for typed in asked for one in _each_width(typed)):
         name = str(item).strip().lower()
         if isinstance(item, Target) or name == "free" or not _NAME.fullmatch(name):
-            targets.append(Target.parse(item))
+            targets.append(Target.parse(item, assume_pixels=assume_pixels))
             continue
         catalogue = _built_in() if catalogue is None else catalogue
         if name not in catalogue:
@@ -143,3 +132,14 @@ def resolve_targets(
             raise UsageError(f"target {item!r} is not a ratio, a size or a known name; {advice}")
         targets += catalogue[name]
     return tuple(dict.fromkeys(targets))
+
+
+def resolve_target(
+    spec: str | Target, catalog: Catalogue | None = None, *, assume_pixels: bool = False
+) -> Target:
+    """Resolve one target as ``resolve_targets`` does. Raise UsageError for a set."""
+    target, *others = resolve_targets([spec], catalog, assume_pixels=assume_pixels)
+    if others:
+        names = ", ".join(member.name for member in (target, *others))
+        raise UsageError(f"{spec!r} is a set; request each of {names} separately")
+    return target

@@ -7,9 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anyratio.core.errors import UsageError
-
 Size = tuple[int, int]  # width, height
+Point = tuple[float, float]  # x, y
 Axis = Literal[0, 1]  # an index into a Size: 0 runs along the width, 1 along the height
 
 
@@ -94,21 +93,6 @@ def compute_box_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.flo
     shared = sides.clip(min=0).prod(-1)
     total = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
     return np.asarray(shared / (total - shared + 1e-12))
-
-
-def parse_numbers(option: str, text: str, count: int) -> tuple[float, ...]:
-    """A typed point or box. Whole numbers stay integers, which tells pixels from shares."""
-    try:
-        numbers = tuple(float(part) if "." in part else int(part) for part in text.split(","))
-    except ValueError:
-        numbers = ()
-    if len(numbers) != count:
-        raise UsageError(f"{option} takes {count} numbers with commas between them, not {text!r}")
-    if count == 4 and not (numbers[0] < numbers[2] and numbers[1] < numbers[3]):
-        raise UsageError(
-            f"{option} {text}: give left, top, right and bottom, not a width and height"
-        )
-    return numbers
 
 
 class Margins(NamedTuple):

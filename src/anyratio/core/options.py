@@ -1,158 +1,193 @@
-"""Every option of a fit, with its default, for the command line and Python alike."""
+"""Every option of a fit, declared once. The command's flags and the HTTP parameters derive from
+these classes.
+"""
 
-import re
-from dataclasses import dataclass
-from numbers import Integral
-from typing import Literal, NamedTuple, get_args
-
-from PIL import ImageColor
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from numbers import Real
+from types import NoneType
+from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from anyratio.core.errors import UsageError
+from anyratio.core.fills import DEFAULT_FILL, parse_fill_color
+from anyratio.core.formats import parse_format
 from anyratio.core.limits import MAX_PIXELS, MAX_RATIO
+from anyratio.core.validation import parse_byte_count, validate_integer
 
 Method = Literal["auto", "crop", "carve", "retarget", "extend"]
 Preset = Literal["best", "paper"]
 ShrinkMethod = Literal["squeeze", "seams"]
 
-PAINTERS = ("patch", "blur", "diffusion")
-CUSTOM_FILL = "custom"  # what a plan says when the caller brought the painter
-DIFFUSION_PREFIX = "ANYRATIO_DIFFUSION_"  # of the variables that set up that painter
-QUALITY = 90
-FORMAT_SUFFIXES = {
-    "JPEG": (".jpg", ".jpeg"),
-    "PNG": (".png",),
-    "WEBP": (".webp",),
-    "AVIF": (".avif",),
-    "GIF": (".gif",),
-    "TIFF": (".tif", ".tiff"),
+CROP_METHODS = ("auto", "crop")  # the methods that can return a plain crop
+_PRESETS: dict[str, tuple[ShrinkMethod, float]] = {
+    "best": ("squeeze", 0.0),
+    "paper": ("seams", 0.3),
 }
-# Some of these cannot be read. They are tried all the same, so that none is left out unsaid.
-PHOTO_SUFFIXES = (
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp",
-    ".tif", ".tiff", ".avif", ".avifs", ".heic", ".heif", ".hif", ".jxl",
-)  # fmt: skip
-ANIMATED_FORMATS = {
-    "GIF",
-    "PNG",
-    "WEBP",
-    "AVIF",
-}  # in the others, further pictures are pages or depth maps
-_BYTES = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)\s*(?:([km])(i?))?b?")
-MEDIA_TYPES = {name: f"image/{name.lower()}" for name in FORMAT_SUFFIXES}
 
 
-def parse_format(name: str) -> str:
-    """Pillow's name for a format or a file suffix."""
-    for format_name, suffixes in FORMAT_SUFFIXES.items():
-        if "." + name.strip().lower().lstrip(".") in suffixes:
-            return format_name
-    raise UsageError(f"cannot write {name!r}: the formats are jpg, png, webp, avif, gif and tif")
+class OptionSpec(NamedTuple):
+    """One option, as a front end sees it."""
 
-
-def parse_byte_count(text: str) -> int:
-    match = _BYTES.fullmatch(text.strip().lower())
-    count = match and float(match[1]) * (1024 if match[3] else 1000) ** " km".index(match[2] or " ")
-    if not count or count < 1:
-        raise UsageError(f"a byte limit is a size such as 200000, 200kB or 1.5MB, not {text!r}")
-    return round(count)
-
-
-def parse_fill_color(fill: str) -> tuple[int, int, int, int] | None:
-    """The sRGB colour and alpha that a fill names, or None if it names a painter."""
-    if fill in PAINTERS or fill == CUSTOM_FILL:
-        return None
-    if fill == "transparent":
-        return 0, 0, 0, 0
-    try:
-        color = ImageColor.getcolor(fill, "RGBA")
-    except ValueError:
-        color = None
-    if not isinstance(color, tuple) or max(color) > 255:
-        raise UsageError(
-            f"fill {fill!r} is not {', '.join(PAINTERS)}, transparent "
-            "or a colour such as white or #1a2b3c"
-        )
-    return color[0], color[1], color[2], color[3]
-
-
-def is_inpainting_fill(fill: str) -> bool:
-    """Whether a fill tries to pass for more of the photo."""
-    return fill != "blur" and parse_fill_color(fill) is None
-
-
-class _PresetValues(NamedTuple):
-    tolerance: float
-    shrink: ShrinkMethod
-
-
-_PRESETS = {"best": _PresetValues(0.0, "squeeze"), "paper": _PresetValues(0.3, "seams")}
-
-
-@dataclass(frozen=True)
-class PlanOptions:
-    method: Method = "auto"
-    fill: str = "patch"
-    seed: int = 42
-    preset: Preset = "best"
-    shrink: ShrinkMethod | None = None  # None takes the preset's
-    tolerance: float | None = None  # the share of the subject's length that may go; likewise
-    window: int = 25  # seams are counted in this many pixels of the proxy...
-    threshold: int = 8  # ...and this many of them make a scar
-    alter: bool = True  # False allows crops only, whatever a target or a correction asks
-    whole: bool = False  # treat every photo as a product shot
-    zoom: bool = False  # let a crop tighten
-    area: float | None = None  # the share of the photo that a crop should hold
-    enlarge: bool = True  # False gives the source's scale where a size would need more pixels
-    max_pixels: int = MAX_PIXELS
-    max_ratio: float = MAX_RATIO
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "fill", str(self.fill).strip().lower())
-        parse_fill_color(self.fill)
-        _check_choice("method", self.method, Method)
-        _check_choice("preset", self.preset, Preset)
-        _check_choice("shrink", self.shrinker, ShrinkMethod)
-        if (
-            not isinstance(self.subject_tolerance, int | float)
-            or not 0 <= self.subject_tolerance <= 1
-        ):
-            raise UsageError(f"tolerance must be from 0 to 1, not {self.tolerance!r}")
-        if not self.alter and self.method not in {"auto", "crop"}:
-            raise UsageError(f"method {self.method} alters the scene, and alteration is forbidden")
-        if self.whole and (self.method != "auto" or not self.alter):
-            raise UsageError("keeping the subject whole needs method auto, with alteration allowed")
-        if self.area is not None and not (
-            isinstance(self.area, int | float) and 0 < self.area <= 1
-        ):
-            raise UsageError(f"area must be a share above 0 and up to 1, not {self.area!r}")
-        if self.tightens and (self.method not in {"auto", "crop"} or self.whole):
-            raise UsageError("zoom and area tighten a crop: use method auto or crop, without whole")
-        validate_integer("max_pixels", self.max_pixels, 1, 2**40)
-        validate_integer("seed", self.seed, 0, 2**32 - 1)
-        validate_integer("window", self.window, 1, 1000)
-        validate_integer("threshold", self.threshold, 1, 1000)
+    name: str
+    value_type: Any  # without None
+    default: Any
+    help: str
+    minimum: float | None = None
+    maximum: float | None = None
 
     @property
-    def tightens(self) -> bool:
+    def is_negated(self) -> bool:
+        """Whether the option defaults to True, so that its flag is ``no-NAME``."""
+        return self.default is True
+
+    @property
+    def external_name(self) -> str:
+        return f"no_{self.name}" if self.is_negated else self.name
+
+    @property
+    def external_default(self) -> Any:
+        return False if self.is_negated else self.default
+
+
+def _declare_option(
+    default: Any, help: str, minimum: float | None = None, maximum: float | None = None
+) -> Any:
+    return field(default=default, metadata={"help": help, "minimum": minimum, "maximum": maximum})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Base class of the option groups. Construction validates each field's choices and range."""
+
+    @classmethod
+    @cache
+    def list_specs(cls) -> tuple[OptionSpec, ...]:
+        """Return the group's options in declaration order."""
+
+        def iterate_specs() -> Iterator[OptionSpec]:
+            for item in fields(cls):
+                members = get_args(item.type)
+                value_type = members[0] if NoneType in members else item.type
+                yield OptionSpec(item.name, value_type, item.default, **item.metadata)
+
+        return tuple(iterate_specs())
+
+    @classmethod
+    def from_external(cls, values: Mapping[str, Any]) -> Self:
+        """Build the group from flags or HTTP parameters, ignoring those of other groups."""
+        return cls(
+            **{
+                spec.name: not values[name] if spec.is_negated else values[name]
+                for spec in cls.list_specs()
+                if (name := spec.external_name) in values
+            }
+        )
+
+    def __post_init__(self) -> None:
+        for name, value_type, default, _, minimum, maximum in self.list_specs():
+            value: Any = getattr(self, name)
+            if value is None and default is None:
+                continue
+            if get_origin(value_type) is Literal and value not in (choices := get_args(value_type)):
+                raise UsageError(f"{name} {value!r} is not one of {', '.join(choices)}")
+            if value_type is bool and value not in (True, False):
+                raise UsageError(f"{name} must be True or False, got {value!r}")
+            if minimum is None or maximum is None:
+                continue
+            if value_type is int:
+                validate_integer(name, value, int(minimum), int(maximum))
+            elif not (isinstance(value, Real) and minimum <= float(value) <= maximum):
+                raise UsageError(f"{name} must be from {minimum:g} to {maximum:g}, got {value!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanOptions(Options):
+    """The options that determine a plan."""
+
+    method: Method = _declare_option("auto", "How to reach the shape.")
+    fill: str = _declare_option(
+        DEFAULT_FILL, "For margins: patch, blur, diffusion, transparent or a color."
+    )
+    alter: bool = _declare_option(True, "Only crop, whatever a target or correction requests.")
+    whole: bool = _declare_option(False, "Keep the subject whole and centered, as for products.")
+    zoom: bool = _declare_option(False, "Let a crop tighten on its subject.")
+    area: float | None = _declare_option(None, "The fraction of the photo in the crop.", 1e-9, 1)
+    enlarge: bool = _declare_option(True, "Return a smaller image rather than upscale.")
+    preset: Preset = _declare_option("best", "'paper' carves and retargets as published.")
+    shrink: ShrinkMethod | None = _declare_option(
+        None, "How retarget narrows: squeeze by default, seams with the paper preset."
+    )
+    tolerance: float | None = _declare_option(
+        None, "The fraction of the subject that retarget may remove: 0, or the paper's 0.3.", 0, 1
+    )
+    window: int = _declare_option(25, "Proxy pixels over which removed seams are counted.", 1, 1000)
+    threshold: int = _declare_option(8, "Seams in a window that trigger repainting.", 1, 1000)
+    seed: int = _declare_option(42, "The painters' random seed.", 0, 2**32 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "fill", str(self.fill).strip().lower())
+        parse_fill_color(self.fill)
+        actual = f"got method={self.method!r}, alter={self.alter}, whole={self.whole}"
+        if not self.alter and self.method not in CROP_METHODS:
+            raise UsageError(f"alter=False requires method 'auto' or 'crop', {actual}")
+        if self.whole and (self.method != "auto" or not self.alter):
+            raise UsageError(f"whole=True requires method='auto' and alter=True, {actual}")
+        if self.is_zoomed and (self.method not in CROP_METHODS or self.whole):
+            raise UsageError(
+                f"zoom and area require method 'auto' or 'crop' and whole=False, {actual}"
+            )
+
+    @property
+    def is_zoomed(self) -> bool:
+        """Whether a crop may be smaller than the largest window."""
         return self.zoom or self.area is not None
 
     @property
-    def shrinker(self) -> ShrinkMethod:
-        return self.shrink or _PRESETS[self.preset].shrink
+    def shrink_method(self) -> ShrinkMethod:
+        """``shrink``, or the preset's value."""
+        return self.shrink or _PRESETS[self.preset][0]
 
     @property
     def subject_tolerance(self) -> float:
-        return _PRESETS[self.preset].tolerance if self.tolerance is None else self.tolerance
+        """``tolerance``, or the preset's value."""
+        return _PRESETS[self.preset][1] if self.tolerance is None else self.tolerance
 
 
-def _check_choice(name: str, value: object, choices: object) -> None:
-    if value not in get_args(choices):
-        raise UsageError(f"{name} {value!r} is not one of {', '.join(get_args(choices))}")
+@dataclass(frozen=True, kw_only=True)
+class EncodeOptions(Options):
+    """The options that determine a result's file."""
+
+    format: str | None = _declare_option(
+        None, "jpg, png, webp, avif, gif or tif. The default is the source's."
+    )
+    quality: int | None = _declare_option(
+        None, "For JPEG, WebP and AVIF. The default depends on the format.", 1, 100
+    )
+    max_bytes: str | int | None = _declare_option(
+        None, "Lower the quality to fit this size, such as 200kB."
+    )
+    keep_metadata: bool = _declare_option(False, "Also keep the date taken, keywords and rating.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.format is not None:
+            object.__setattr__(self, "format", parse_format(self.format))
+        if self.max_bytes is not None:
+            object.__setattr__(self, "max_bytes", parse_byte_count(self.max_bytes))
 
 
-def validate_integer(name: str, value: object, low: int, high: int) -> None:
-    if not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise UsageError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+@dataclass(frozen=True, kw_only=True)
+class Limits(Options):
+    """Bounds on the work of one fit. A server's operator sets them, never a request."""
+
+    max_pixels: int = _declare_option(
+        MAX_PIXELS, "The limit on a photo, a mask and a result, over all frames.", 1, 2**40
+    )
+    max_ratio: float = _declare_option(
+        MAX_RATIO, "The limit on a target's longer side over its shorter.", 1, 1e9
+    )
 
 
 DEFAULTS = PlanOptions()

@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from anyratio.core import serialization
 from anyratio.core.errors import UsageError
+from anyratio.core.fills import parse_fill_color
 from anyratio.core.geometry import Axis, Box, Margins, Size, get_other_axis, replace_length
-from anyratio.core.options import DEFAULTS, parse_fill_color, validate_integer
+from anyratio.core.options import DEFAULTS
 from anyratio.core.target import Target
+from anyratio.core.validation import validate_integer
 from anyratio.imageops.arrays import FloatArray, Mask
 from anyratio.imageops.resize import resize_map, resize_mask
 
@@ -294,9 +296,9 @@ class Plan:
 
 
 def _same_shape(rounded: Size, size: tuple[float, float]) -> bool:
-    """Alike to within a pixel of the first, and one percent."""
+    """Whether the ratios agree to within one pixel of each size, plus one percent."""
     across, down = rounded[0] * size[1], rounded[1] * size[0]
-    return abs(across - down) <= max(size) + 0.01 * across
+    return abs(across - down) <= max(size) + max(rounded) + 0.01 * across
 
 
 def _nearest_box(box: Box, before: Size, after: Size) -> Box:

@@ -1,35 +1,55 @@
-"""The seams where heavy parts plug in."""
+"""The interfaces through which sources, models and painters plug in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from PIL import Image
 
+from anyratio.core.detections import Detections
+from anyratio.core.geometry import Size
+from anyratio.core.metadata import Metadata
 from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 
 
 class Source(Protocol):
-    """A photo that decodes when asked."""
+    """A photo that decodes on demand."""
+
+    size: Size  # upright, at full scale
+    format: str | None  # Pillow's name; None for pixels from memory
+    original_path: Path | None  # the file that a result must not overwrite
+    metadata: Metadata
+    review: list[str]  # flags that apply to every result
+    notes: list[str]
+    frame_count: int
+    durations: Sequence[float]  # milliseconds for each frame, once decoded; empty for a still
+    plays: int  # 0 loops forever
 
     @property
-    def size(self) -> tuple[int, int]:
-        """Upright width and height at full scale."""
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+
+    def decode_frames(self, scale: float = 1.0) -> Sequence[Image.Image]:
+        """Return every upright frame, RGB or RGBA, at ``scale`` or larger."""
 
     def decode(self, scale: float = 1.0) -> Image.Image:
-        """The whole upright photo, RGB or RGBA, at ``scale`` or larger."""
+        """Return the first of those frames."""
 
-    def frames(self, scale: float = 1.0) -> Sequence[Image.Image]:
-        """The same for every frame of an animation. A still has one."""
+    def make_thumbnail(self, area: int, frame_index: int = 0) -> Image.Image:
+        """Return one frame, downscaled to about ``area`` pixels."""
 
-    def thumbnail(self, area: int, frame: int = 0) -> Image.Image:
-        """One frame, shrunk to about ``area`` pixels."""
+    def release_pixels(self) -> None:
+        """Free whatever can be decoded again."""
 
 
 class Findings(NamedTuple):
-    subject: FloatArray  # 0..1, the size of the picture that was given
-    text: FloatArray  # likewise
-    faces: FloatArray  # rows of x0, y0, x1, y1 as shares of the picture, then a score
+    """A subject finder's output for an (H, W, 3) image."""
+
+    subject: FloatArray  # (H, W), 0..1
+    text: FloatArray  # (H, W), 0..1
+    faces: FloatArray  # (N, 5): x0, y0, x1, y1 as fractions of the image, then a score
+    detections: Detections | None = None  # anything but faces, in fractions of the image
 
 
 class SubjectFinder(Protocol):

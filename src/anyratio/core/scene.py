@@ -1,115 +1,187 @@
-"""What is known about one photo, whatever the targets."""
+"""What is known about one photo, independent of targets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, wraps
+from functools import wraps
 from threading import Lock
-from typing import NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from anyratio.core.geometry import Box, Size
-from anyratio.core.options import Method
+from anyratio.core.detections import FACE_LABEL, Detections
+from anyratio.core.fills import Color
+from anyratio.core.geometry import Box, Point, Size
+from anyratio.core.overrides import Overrides
 from anyratio.core.protocols import Composition, CropProposer, Source
-from anyratio.core.target import Target
 from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 
 PROXY_AREA = 160_000  # pixels
-MIN_MAIN_FACE_WEIGHT = 0.2  # the weight from which a face is not a passer-by
+MIN_MAIN_FACE_WEIGHT = 0.2  # a face with a lower weight is a bystander's
+_MIN_MASK_OVERLAP = 0.4  # mean of the user's mask over a face that still counts
 
-Point = tuple[float, float]
 Derived = TypeVar("Derived")
 
 
 class Backdrop(NamedTuple):
-    """A studio's background."""
+    """A studio background."""
 
-    color: tuple[int, int, int, int] | None  # sRGB and alpha; None if it is not one colour
-    foreground: Mask  # all that differs from it, shadows included
-    trimmed: bool = False  # the frame was cut to the subject's outline, so nothing runs off
+    color: Color | None  # None if it is not uniform
+    foreground: Mask  # every pixel that differs from it, shadows included
+    is_trimmed: bool = False  # the frame was cut to the subject's outline, so nothing is truncated
 
 
-class TargetOverride(NamedTuple):
-    """The user's correction for one target."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """The output of perception. Maps are (H, W) like ``proxy`` and cover the upright photo.
 
-    box: Box | None = None
-    method: Method | None = None
-    fill: str | None = None
+    Attributes:
+        proxy: (H, W, 3) sRGB, of about ``PROXY_AREA`` pixels.
+        subject: Saliency, 0..1.
+        text: The probability of text, 0..1.
+        detections: In upright source pixels.
+        backdrop: The studio background, if there is one.
+        motion: The pixels that change in an animation.
+    """
+
+    proxy: Pixels
+    subject: FloatArray
+    text: FloatArray
+    detections: Detections
+    backdrop: Backdrop | None = None
+    motion: Mask | None = None
+
+
+class PlanningContext:
+    """The crop proposer and its last output, shared by a scene and its corrected copies."""
+
+    def __init__(self, cropper: CropProposer) -> None:
+        self._cropper, self._lock = cropper, Lock()
+        self._cached: tuple[FloatArray, Composition] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PlanningContext, (self._cropper,)
+
+    def compute_composition(self, proxy: Pixels, subject: FloatArray) -> Composition:
+        """Run the proposer, unless it last ran with the same ``subject`` array."""
+        with self._lock:
+            if self._cached is None or self._cached[0] is not subject:
+                self._cached = subject, self._cropper(proxy, subject)
+            return self._cached[1]
+
+
+def cache_per_scene(derive: Callable[["Scene"], Derived]) -> Callable[["Scene"], Derived]:
+    """Compute a value once for each scene. Callers must not mutate it."""
+
+    # Not cached_property: before Python 3.12, all scenes would contend for one lock.
+    @wraps(derive)
+    def get_cached(scene: "Scene") -> Derived:
+        if derive not in scene._cache:
+            scene._cache[derive] = derive(scene)
+        return scene._cache[derive]
+
+    return get_cached
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Maps are the size of ``proxy`` and cover the upright photo; boxes are in its full pixels."""
+    """An analyzed photo with the user's overrides applied.
+
+    Maps have the size of ``proxy``. Boxes and points are in upright source pixels.
+    """
 
     photo: Source = field(repr=False)
-    proxy: Pixels = field(repr=False)  # sRGB
-    subject: FloatArray = field(repr=False)
-    text: FloatArray = field(repr=False)
-    cropper: CropProposer = field(repr=False)
-    faces: list[Box] = field(default_factory=list)
-    face_scores: list[float] = field(default_factory=list, repr=False)
-    backdrop: Backdrop | None = field(default=None, repr=False)
-    motion: Mask | None = field(default=None, repr=False)  # what changes in an animation
-    photo_review: list[str] = field(default_factory=list, repr=False)  # holds for every result
-    # The rest are the user's own.
-    chosen_subject: bool = False
-    keep: list[Box] = field(default_factory=list)
-    chosen_focus: Point | None = None
-    chosen_method: Method = "auto"
-    choices: dict[str, TargetOverride] = field(default_factory=dict)  # by target name
-    _composing: Lock = field(default_factory=Lock, init=False, repr=False)
+    analysis: Analysis = field(repr=False)
+    context: PlanningContext = field(repr=False)
+    overrides: Overrides = field(default_factory=Overrides)
+    _cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> Mapping[str, Any]:
+        return vars(self) | {"_cache": {}}
 
     @property
     def size(self) -> Size:
         return self.photo.size
 
     @property
+    def proxy(self) -> Pixels:
+        return self.analysis.proxy
+
+    @property
     def proxy_size(self) -> Size:
         return self.proxy.shape[1], self.proxy.shape[0]
 
-    def get_target_override(self, target: Target) -> TargetOverride:
-        """What holds for a ratio holds for it at every width."""
-        ratio = target.name.partition("@")[0]
-        return self.choices.get(target.name) or self.choices.get(ratio, TargetOverride())
+    @property
+    def has_user_mask(self) -> bool:
+        return self.overrides.subject is not None
+
+    @property
+    def subject(self) -> FloatArray:
+        """The subject map, 0..1: the user's mask, or else the network's."""
+        mask = self.overrides.subject
+        return self.analysis.subject if mask is None else mask
+
+    @property
+    @cache_per_scene
+    def text(self) -> FloatArray:
+        """The text map, 0..1, within any user's mask."""
+        return self.analysis.text * self.subject if self.has_user_mask else self.analysis.text
+
+    @property
+    @cache_per_scene
+    def backdrop(self) -> Backdrop | None:
+        backdrop = self.analysis.backdrop
+        if backdrop and self.has_user_mask:
+            return backdrop._replace(foreground=self.subject > 0.5)
+        return backdrop
+
+    @property
+    @cache_per_scene
+    def detections(self) -> Detections:
+        """Everything detected, within any user's mask."""
+        detections = self.analysis.detections
+        if not self.has_user_mask:
+            return detections
+        overlaps = [self.subject[self.get_proxy_slices(item.box)].mean() for item in detections]
+        return detections.select(np.array(overlaps) > _MIN_MASK_OVERLAP)
+
+    @property
+    @cache_per_scene
+    def faces(self) -> list[Box]:
+        return [item.box for item in self.detections if item.label == FACE_LABEL]
+
+    @property
+    def composition(self) -> Composition:
+        """The crop proposer's output, computed on first use."""
+        return self.context.compute_composition(self.proxy, self.subject)
 
     def get_proxy_slices(self, box: Box) -> tuple[slice, slice]:
-        """The part of the proxy, or of a map, that a box touches."""
-        return (
-            box.intersect(Box.from_size(self.size))
-            .rescale_outward(self.size, self.proxy_size)
-            .slices
-        )
+        """Return the rows and columns of the proxy, or of a map, that ``box`` touches."""
+        inside = box.intersect(Box.from_size(self.size))
+        return inside.rescale_outward(self.size, self.proxy_size).slices
 
     def compute_mask_bounds(self, mask: Mask) -> Box | None:
-        """The box around a proxy-sized mask, or None if it is empty."""
+        """Return the bounding box of a proxy-sized mask, or None if the mask is empty."""
         xs, ys = np.flatnonzero(mask.any(0)), np.flatnonzero(mask.any(1))
         if not len(xs):
             return None
         return Box(xs[0], ys[0], xs[-1] + 1, ys[-1] + 1).rescale_outward(self.proxy_size, self.size)
 
     @property
-    def composition(self) -> Composition:
-        """The cropper runs only once a planner asks for it."""
-        # Not a cached_property: before Python 3.12 all scenes would wait on one lock.
-        with self._composing:
-            return _composition(self)
-
-    @cached_property
+    @cache_per_scene
     def face_weights(self) -> list[float]:
-        """How much each face matters, 0 to 1: a passer-by is small, unsure or off the subject.
+        """Each face's importance, 0..1. A bystander's face is small, uncertain or not salient.
 
-        Confidence and the subject map stop counting early, so that between two clear faces
-        size decides, and not how easy the network finds each.
+        Confidence and saliency saturate early, so that size decides between two clear faces, and
+        not how easily the network detects each.
         """
-        largest = max((face.area for face in self.faces), default=1)
+        max_area = max((face.area for face in self.faces), default=1)
+        confidences = self.detections.confidences[self.detections.labels == FACE_LABEL]
         weights = []
-        for face, score in zip(self.faces, self.face_scores, strict=True):
-            sure = np.clip((score - 0.34) / 0.18, 0.05, 1)
-            on_subject = 1.5 * self.subject[self.get_proxy_slices(face)].mean()
-            prominent = face.area / Box.from_size(self.size).area / 0.025
-            role = np.clip(max(on_subject, prominent), 0.03, 1)
-            weights.append(float(sure * role * (face.area / largest) ** 0.5))
+        for face, confidence in zip(self.faces, confidences, strict=True):
+            saliency = 1.5 * self.subject[self.get_proxy_slices(face)].mean()
+            prominence = face.area / Box.from_size(self.size).area / 0.025
+            role = np.clip(max(saliency, prominence), 0.03, 1)
+            weights.append(float(confidence * role * (face.area / max_area) ** 0.5))
         return weights
 
     @property
@@ -117,41 +189,24 @@ class Scene:
         pairs = zip(self.faces, self.face_weights, strict=True)
         return [face for face, weight in pairs if weight > MIN_MAIN_FACE_WEIGHT]
 
-    @cached_property
+    @property
+    @cache_per_scene
     def focus(self) -> Point:
-        """The point to keep in view: the user's, else the middle of what matters most."""
-        if self.chosen_focus is not None:
-            return self.chosen_focus
-        if self.keep:
-            x, y = np.average([b.center for b in self.keep], 0, [b.area for b in self.keep])
+        """The focal point: the user's, or else the center of the most important content."""
+        if self.overrides.focus is not None:
+            return self.overrides.focus
+        if keep := self.overrides.keep:
+            x, y = np.average([box.center for box in keep], 0, [box.area for box in keep])
         elif self.main_faces:
-            # The mean of two faces may be the gap between them, so take the face nearest to it.
+            # The mean of two faces may fall between them, so take the face nearest to the mean.
             centers, weights = np.array([f.center for f in self.faces]), np.array(self.face_weights)
             distance = np.hypot(*(centers - np.average(centers, 0, weights)).T)
             x, y = centers[np.argmin((distance + 0.1 * max(self.size)) / weights)]
         else:
-            # The small constant pulls a photo with no subject to its centre.
+            # The constant gives a photo with no subject its geometric center.
             mass = np.maximum(self.subject, self.text) ** 2 + 1e-4
             x, y = (
                 np.average((np.arange(len(sums)) + 0.5) / len(sums), weights=sums) * length
                 for sums, length in zip((mass.sum(0), mass.sum(1)), self.size, strict=True)
             )
         return round(float(x), 1), round(float(y), 1)
-
-
-def cache_per_scene(derive: Callable[[Scene], Derived]) -> Callable[[Scene], Derived]:
-    """Share a derived value between a scene's targets. Callers must not change it."""
-    known: WeakKeyDictionary[Scene, Derived] = WeakKeyDictionary()
-
-    @wraps(derive)
-    def shared(scene: Scene) -> Derived:
-        if scene not in known:
-            known[scene] = derive(scene)
-        return known[scene]
-
-    return shared
-
-
-@cache_per_scene
-def _composition(scene: Scene) -> Composition:
-    return scene.cropper(scene.proxy, scene.subject)

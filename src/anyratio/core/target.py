@@ -1,17 +1,26 @@
 """The shape that is asked for."""
 
+import math
 import re
 from dataclasses import dataclass
+from numbers import Real
 
 from anyratio.core.errors import UsageError
 from anyratio.core.geometry import Axis, Size, get_other_axis, replace_length
 from anyratio.core.limits import MAX_SIDE
+from anyratio.core.validation import validate_integer
 
 _NUMBER = r"([0-9]{1,9}(?:[.,][0-9]{1,20})?)"
 _TIMES = "\N{MULTIPLICATION SIGN}"
 _PAIR = re.compile(rf"{_NUMBER}\s*([:/x{_TIMES}])\s*{_NUMBER}(?:\s*px)?")
 _WIDTH = re.compile(r"(?:([^@]+?)\s*@\s*)?([0-9]{1,9})\s*w")
 _LARGEST_RATIO_TERM = 21  # 21x9 reads as a ratio as easily as a size; 24x24 and 32x32 are icons
+_MAX_PRINT_SIDE = 99  # cm; larger sizes are far more often thumbnails than posters
+
+
+def _is_print_size(size: Size) -> bool:
+    """Whether a size without a unit could be a print's. Small squares are icons."""
+    return size[0] != size[1] and (max(size) <= _MAX_PRINT_SIDE or sorted(size) == [70, 100])
 
 
 @dataclass(frozen=True)
@@ -26,20 +35,50 @@ class Target:
     srgb: bool = False
     format: str | None = None
     max_bytes: int | None = None
+    accepts: tuple[str, ...] = ()  # the formats that the platform takes; none means any
     # These two keep the photo's own shape.
     width: int | None = None
     within: Size | None = None
 
+    def __post_init__(self) -> None:
+        ratio = self.ratio
+        if ratio is not None and not (isinstance(ratio, Real) and 0 < ratio < math.inf):
+            raise UsageError(f"target {self.name!r}: ratio must be positive, got {ratio!r}")
+        for side in (
+            *(self.size or ()),
+            *(self.within or ()),
+            1 if self.width is None else self.width,
+        ):
+            validate_integer(f"each side of target {self.name!r}", side, 1, MAX_SIDE)
+        if self.size and not (ratio and abs(self.size[0] / ratio - self.size[1]) <= 1 + 1 / ratio):
+            raise UsageError(f"target {self.name!r}: size {self.size} does not have ratio {ratio}")
+
     @classmethod
-    def parse(cls, text: "str | Target") -> "Target":
+    def parse(cls, text: "str | Target", *, assume_pixels: bool = False) -> "Target":
+        """Parse a ratio, a size, a width, a bound or "free".
+
+        Args:
+            text: As the user typed it.
+            assume_pixels: Read a possible print size, such as 30x40, as pixels. Stored files and
+                target names use that form.
+
+        Raises:
+            UsageError: If ``text`` is malformed or ambiguous.
+        """
         if isinstance(text, Target):
             return text
         try:
             target = cls._read(str(text).strip().lower())
         except UsageError as error:
-            raise UsageError(f"target {text!r} {error}") from None
-        if max(target.size or target.within or (target.width or 1,)) > MAX_SIDE:
-            raise UsageError(f"target {text!r} is past the limit of {MAX_SIDE:,} pixels a side")
+            is_named = str(error).startswith("each side")
+            raise UsageError(error if is_named else f"target {text!r} {error}") from None
+        has_unit = assume_pixels or str(text).strip().lower().endswith(("px", "w"))
+        if target.size and not has_unit and _is_print_size(target.size):
+            width, height = target.size
+            raise UsageError(
+                f"target {text!r} is ambiguous: write {width}x{height}px for pixels, "
+                f"or {width}:{height} for a print of that many cm or in"
+            )
         return target
 
     @classmethod
@@ -97,7 +136,7 @@ class Target:
         return self.name.replace(":", "x").replace("@", "_")
 
     @property
-    def keeps_shape(self) -> bool:
+    def is_source_shaped(self) -> bool:
         return bool(self.width or self.within)
 
     def compute_output_size(self, canvas: Size) -> Size | None:

@@ -38,7 +38,7 @@ def read_animation(image: Image.Image, prepare: Callable[[Image.Image], Image.Im
     return Animation(frames, durations, plays)
 
 
-def playable(animation: Animation, format_name: str) -> Animation:
+def retime_animation(animation: Animation, format_name: str) -> Animation:
     """Timed so that it plays at the same speed in another format."""
     frames, durations, plays = animation
     if format_name == "AVIF":
@@ -59,7 +59,7 @@ def playable(animation: Animation, format_name: str) -> Animation:
     return Animation(kept, times, plays)
 
 
-def saving_options(animation: Animation, format_name: str) -> dict[str, Any]:
+def build_animation_options(animation: Animation, format_name: str) -> dict[str, Any]:
     """What Pillow needs, beside the first frame, to write the rest."""
     frames, durations, plays = animation
     # Rounding the running time, and not each step, keeps the total.

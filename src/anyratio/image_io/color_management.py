@@ -4,18 +4,20 @@ import io
 from functools import lru_cache
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import Image, ImageCms
+
+from anyratio.image_io.bit_depth import quantize_gray
 
 _PROFILE_SPACE = slice(16, 20)  # in an ICC header
 
 
-def rgb_profile(profile: bytes | None) -> bytes | None:
+def get_rgb_profile(profile: bytes | None) -> bytes | None:
     """The profile if it can describe RGB pixels. Grey and CMYK ones are applied on reading."""
     return profile if profile and profile[_PROFILE_SPACE] == b"RGB " else None
 
 
 @lru_cache(maxsize=16)
-def _transform(profile: bytes, mode: str, to_srgb: bool) -> ImageCms.ImageCmsTransform | None:
+def _build_transform(profile: bytes, mode: str, to_srgb: bool) -> ImageCms.ImageCmsTransform | None:
     try:
         own, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
         source, result = (own, srgb) if to_srgb else (srgb, own)
@@ -25,9 +27,9 @@ def _transform(profile: bytes, mode: str, to_srgb: bool) -> ImageCms.ImageCmsTra
 
 
 @lru_cache(maxsize=16)
-def _changes_colors(profile: bytes) -> bool:
+def _differs_from_srgb(profile: bytes) -> bool:
     """Most profiles are one of the many spellings of sRGB, and not worth applying."""
-    transform = _transform(profile, "RGB", True)
+    transform = _build_transform(profile, "RGB", True)
     probe = (np.indices((6, 6, 6)).reshape(3, 1, -1).T * 51).astype(np.uint8)
     return transform is not None and not np.allclose(
         np.asarray(transform.apply(Image.fromarray(probe))), probe, atol=2
@@ -36,7 +38,9 @@ def _changes_colors(profile: bytes) -> bool:
 
 def convert_profile(image: Image.Image, profile: bytes | None, *, to_srgb: bool) -> Image.Image:
     """RGB or RGBA pixels from their profile to sRGB, or back."""
-    transform = profile and _changes_colors(profile) and _transform(profile, "RGB", to_srgb)
+    transform = (
+        profile and _differs_from_srgb(profile) and _build_transform(profile, "RGB", to_srgb)
+    )
     if not transform:
         return image
     converted = transform.apply(image if image.mode == "RGB" else image.convert("RGB"))
@@ -46,35 +50,16 @@ def convert_profile(image: Image.Image, profile: bytes | None, *, to_srgb: bool)
     return converted
 
 
-def eight_bit_gray(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep grey to white. Other pictures pass unchanged."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values, tags = np.asarray(image), getattr(image, "tag_v2", {})
-    bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0]
-    if bits == 32 and image.mode == "I" and tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 1:
-        values = values.view(np.uint32)
-    # Files of 32 bits seldom use them all, so their white is the least that holds their values.
-    whites = [2**bits - 1] if image.mode.startswith("I;") else [1, 255, 2**16 - 1, 2**32 - 1]
-    white = next((level for level in whites if values.max() <= level), whites[-1])
-    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # zero is white
-        values = white - values
-    gray = Image.fromarray((values * np.float32(255 / white) + 0.5).clip(0, 255).astype(np.uint8))
-    if "transparency" in image.info:
-        gray.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return gray
-
-
-def to_working_mode(image: Image.Image, profile: bytes | None) -> Image.Image:
+def convert_to_working_mode(image: Image.Image, profile: bytes | None) -> Image.Image:
     """RGB, or RGBA if the file has transparency, with hidden colours cleared."""
-    image = eight_bit_gray(image)
+    image = quantize_gray(image)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("RGBA")
         alpha = image.getchannel("A")
 
     applied = {b"GRAY": "L", b"CMYK": "CMYK"}.get(profile[_PROFILE_SPACE] if profile else b"")
-    if profile and applied and (transform := _transform(profile, applied, True)):
+    if profile and applied and (transform := _build_transform(profile, applied, True)):
         image = transform.apply(image.convert(applied))
     elif image.mode != "RGB":
         image = image.convert("RGB")

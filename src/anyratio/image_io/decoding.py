@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from anyratio.core.errors import LimitError, PhotoError, UsageError
+from anyratio.core.formats import ANIMATED_FORMATS
 from anyratio.core.limits import compute_pixel_cost, validate_source_size
-from anyratio.core.options import ANIMATED_FORMATS
 
 _READ = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
 _HEIF_START = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
@@ -31,6 +31,8 @@ def open_image(file: IO[bytes]) -> Image.Image:
         # The AVIF decoder refuses a huge picture without a word of why.
         for sides in _ITEM_SIZE.findall(header):
             validate_source_size(struct.unpack(">II", sides), 1, _AVIF_PIXELS)
+        if header.startswith((b"II*\0", b"MM\0*")):
+            _raise_tiff_error(file)
         if not _HEIF_START.match(header):
             raise
         try:
@@ -42,6 +44,19 @@ def open_image(file: IO[bytes]) -> Image.Image:
     if image.format == "TIFF" and image.getexif().get(_SUBFILE_TYPE) == _REDUCED_COPY:
         raise ValueError("a camera's raw file, of which only a preview can be read; export it")
     return image
+
+
+def _raise_tiff_error(file: IO[bytes]) -> None:
+    """``Image.open`` hides why a TIFF was rejected, and a valid one would be called damaged."""
+    file.seek(0)
+    try:
+        TiffImagePlugin.TiffImageFile(file)
+    except SyntaxError as error:
+        if "unknown pixel mode" in str(error):
+            raise ValueError(
+                "a TIFF with an unsupported channel layout, such as CMYK with an alpha channel; "
+                "save it without extra channels"
+            ) from None
 
 
 def count_frames(image: Image.Image) -> int:

@@ -4,13 +4,15 @@ AVIF, HEIC and PNG may give H.273 code points, PNG a gamma and primaries, and a 
 note that it is Adobe RGB. Pillow applies and writes only ICC, so each becomes a profile.
 """
 
+import io
+import math
 import re
 import struct
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageCms
 
 Chromaticities = tuple[float, ...]  # x and y of white, red, green and blue
 
@@ -35,35 +37,37 @@ _KNEE = 0.5  # of diffuse white; highlights above it are rolled off
 _LEVELS = np.linspace(0, 1, 256)
 
 
-class Colours(NamedTuple):
+class ColorSpace(NamedTuple):
     profile: bytes | None
     hdr: bool = False  # the profile then maps tones, so it must be applied and not passed on
 
 
-def colors_of(image: Image.Image, data: bytes) -> Colours:
+def read_color_space(image: Image.Image, data: bytes) -> ColorSpace:
     info = image.info
     found = image.format in {"PNG", "AVIF", "HEIF"} and _CODE_POINTS.search(data, 0, _HEADER_BYTES)
     primaries, transfer = b"".join(filter(None, found.groups())) if found else (0, 0)
     gamut = _WIDE_PRIMARIES.get(primaries, _SRGB)
     # In PNG the code points outrank a profile; in the others they may be a gain map's.
     if transfer in {_PQ, _HLG} and (image.format == "PNG" or not info.get("icc_profile")):
-        return Colours(_profile(gamut, _tone_mapped(transfer)), hdr=True)
+        return ColorSpace(_build_profile(gamut, _compute_tone_map(transfer)), hdr=True)
     if info.get("icc_profile"):
-        return Colours(info["icc_profile"])
+        return ColorSpace(info["icc_profile"])
     if transfer == _LINEAR or gamut != _SRGB:
-        return Colours(_profile(gamut, _LEVELS if transfer == _LINEAR else _srgb_light()))
+        return ColorSpace(
+            _build_profile(gamut, _LEVELS if transfer == _LINEAR else _compute_srgb_curve())
+        )
     if image.format == "PNG" and not found and "srgb" not in info and info.get("gamma"):
         gamut, power = info.get("chromaticity", _SRGB), 1 / info["gamma"]
         if len(gamut) != len(_SRGB) or min(gamut) <= 0:
             gamut = _SRGB
         if abs(power - 2.2) > 0.05 or not np.allclose(gamut, _SRGB, atol=0.01):
-            return Colours(_profile(gamut, _LEVELS**power))
-    if image.format in {"JPEG", "MPO"} and _says_adobe_rgb(image.getexif()):
-        return Colours(_profile(_ADOBE_RGB, _LEVELS**_ADOBE_GAMMA))
-    return Colours(None)
+            return ColorSpace(_build_profile(gamut, _LEVELS**power))
+    if image.format in {"JPEG", "MPO"} and _is_adobe_rgb(image.getexif()):
+        return ColorSpace(_build_profile(_ADOBE_RGB, _LEVELS**_ADOBE_GAMMA))
+    return ColorSpace(None)
 
 
-def _says_adobe_rgb(exif: Image.Exif) -> bool:
+def _is_adobe_rgb(exif: Image.Exif) -> bool:
     camera = exif.get_ifd(ExifTags.IFD.Exif)
     return (
         camera.get(ExifTags.Base.ColorSpace) == 0xFFFF
@@ -72,11 +76,11 @@ def _says_adobe_rgb(exif: Image.Exif) -> bool:
     )
 
 
-def _srgb_light() -> NDArray[np.float64]:
+def _compute_srgb_curve() -> NDArray[np.float64]:
     return np.where(_LEVELS < 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 
 
-def _tone_mapped(transfer: int) -> NDArray[np.float64]:
+def _compute_tone_map(transfer: int) -> NDArray[np.float64]:
     """The light of each level by ITU-R BT.2100, with the highlights rolled off into 0..1."""
     if transfer == _PQ:
         root = _LEVELS ** (1 / 78.84375)
@@ -90,13 +94,43 @@ def _tone_mapped(transfer: int) -> NDArray[np.float64]:
     return np.minimum(light, _KNEE) + (1 - _KNEE) * above / (1 + above)
 
 
-def _profile(gamut: Chromaticities, light: NDArray[np.float64]) -> bytes:
+def _build_profile(gamut: Chromaticities, light: NDArray[np.float64]) -> bytes:
     """A version 2 display profile: a matrix, and one curve for all channels."""
     x, y = np.reshape(gamut, (4, 2)).T
     white, *primaries = np.stack([x / y, np.ones(4), (1 - x - y) / y], 1)
     matrix = np.transpose(primaries) * np.linalg.solve(np.transpose(primaries), white)
     gains = (_BRADFORD @ _D50) / (_BRADFORD @ white)
-    red, green, blue = np.linalg.solve(_BRADFORD, gains[:, None] * (_BRADFORD @ matrix)).T
+    colorants = np.linalg.solve(_BRADFORD, gains[:, None] * (_BRADFORD @ matrix)).T
+    return _serialize_profile(colorants, light)
+
+
+def estimate_gamma(profile: bytes) -> float:
+    """Return the exponent that matches a profile's tone curve at mid-gray; infinity if unknown."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        gray = Image.new("L", (1, 1), 128).convert("L" if profile[16:20] == b"GRAY" else "RGB")
+        converted = ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), gray.mode, "RGB"
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return math.inf
+    light = _compute_srgb_curve()[converted.apply(gray).tobytes()[1]]
+    if not (source.profile.is_matrix_shaper and 0 < light < 1):
+        return math.inf
+    gamma = math.log(light) / math.log(128 / 255)
+    return 1.0 if abs(gamma - 1) < 0.03 else gamma  # the 8-bit probe is no more precise
+
+
+def replace_tone_curve(profile: bytes) -> bytes | None:
+    """Return a matrix profile's primaries with the sRGB curve, or None for a gray profile."""
+    parsed = ImageCms.ImageCmsProfile(io.BytesIO(profile)).profile
+    colorants = parsed.red_colorant, parsed.green_colorant, parsed.blue_colorant
+    xyz = [colorant[0] for colorant in colorants if colorant]
+    return _serialize_profile(np.array(xyz), _compute_srgb_curve()) if xyz else None
+
+
+def _serialize_profile(colorants: NDArray[np.float64], light: NDArray[np.float64]) -> bytes:
+    red, green, blue = colorants
 
     def xyz(values: NDArray[np.float64]) -> bytes:
         return b"XYZ \0\0\0\0" + np.rint(values * 65536).astype(">i4").tobytes()

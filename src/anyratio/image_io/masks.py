@@ -7,15 +7,15 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from anyratio.core.errors import OutputError
-from anyratio.core.limits import validate_output_size
+from anyratio.core.limits import MAX_PIXELS, validate_output_size
 from anyratio.core.plan import Plan
 from anyratio.image_io.source import Photo, PhotoLike
 from anyratio.imageops.arrays import Pixels
 
 
-def read_subject_mask(mask: PhotoLike) -> Pixels:
+def read_subject_mask(mask: PhotoLike, max_pixels: int = MAX_PIXELS) -> Pixels:
     """A picture's opacity if part of it is transparent, else its brightness."""
-    picture = Photo(mask).decode()
+    picture = Photo(mask, max_pixels, "subject").decode()
     if picture.mode == "RGBA" and np.mean(np.asarray(picture.getchannel("A")) < 128) > 0.01:
         return np.asarray(picture.getchannel("A"))
     return np.asarray(picture.convert("L"))

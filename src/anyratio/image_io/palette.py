@@ -18,7 +18,7 @@ _GOOD_ERROR = 4.0  # grey levels
 _WORTH_CHANGING = 0.7  # the share of the error that a new palette may leave
 
 
-def paletted(frames: Sequence[Image.Image]) -> list[Image.Image]:
+def quantize_gif_frames(frames: Sequence[Image.Image]) -> list[Image.Image]:
     clear = frames[0].mode == "RGBA"
     solid = [frame.convert("RGB") for frame in frames]
     if all(frame.getcolors(256 - clear) for frame in solid):
@@ -65,3 +65,19 @@ def _palette_of(sample: Image.Image) -> Image.Image:
 def _error(sample: Image.Image, palette: Image.Image) -> float:
     mapped = sample.quantize(palette=palette, dither=Image.Dither.NONE).convert("RGB")
     return float(np.mean(ImageStat.Stat(ImageChops.difference(sample, mapped)).mean))
+
+
+def quantize_png(image: Image.Image, *, is_exact: bool) -> Image.Image:
+    """Return an indexed copy of an RGB or RGBA image, or the image itself if that would show.
+
+    With ``is_exact`` or transparency, only an image of at most 256 colors is converted.
+    """
+    if not image.getcolors(256):
+        if is_exact or image.mode == "RGBA":
+            return image
+        return image.quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
+    packed = np.asarray(image.convert("RGBA")).view(np.uint32)[..., 0]
+    colors = np.unique(packed)
+    indexed = Image.fromarray(np.searchsorted(colors, packed).astype(np.uint8))
+    indexed.putpalette(colors.tobytes(), "RGBA" if image.mode == "RGBA" else "RGBX")
+    return indexed

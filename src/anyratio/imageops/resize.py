@@ -1,10 +1,14 @@
 """Resizing, for pictures and for the small maps that describe them."""
 
+import importlib.util
+
 import numpy as np
-from cykooz_resizer import CropBox, FilterType, ResizeAlg, ResizeOptions, Resizer
 from PIL import Image
 
 from anyratio.imageops.arrays import FloatArray, Mask
+
+# The SIMD resizer is a dependency only on the platforms that have a wheel for it.
+_HAS_SIMD_RESIZER = importlib.util.find_spec("cykooz_resizer") is not None
 
 Window = tuple[float, float, float, float]
 
@@ -21,7 +25,13 @@ def resize_image(
         return image.crop((x0, y0, x1, y1))
     # Rounding can leave a scaled window a hair outside the picture, which the resizer refuses.
     width, height = min(x1, image.width - 1e-6) - x0, min(y1, image.height - 1e-6) - y0
-    kernel = FilterType.bilinear if quick and width >= 3 * size[0] else FilterType.lanczos3
+    is_bilinear = quick and width >= 3 * size[0]
+    if not _HAS_SIMD_RESIZER:
+        resample = Image.Resampling.BILINEAR if is_bilinear else Image.Resampling.LANCZOS
+        return image.resize(size, resample, (x0, y0, x0 + width, y0 + height))
+    from cykooz_resizer import CropBox, FilterType, ResizeAlg, ResizeOptions, Resizer
+
+    kernel = FilterType.bilinear if is_bilinear else FilterType.lanczos3
     options = ResizeOptions(ResizeAlg.convolution(kernel), crop_box=CropBox(x0, y0, width, height))
     resized = Image.new(image.mode, size, None)
     Resizer().resize_pil(image, resized, options)

@@ -59,7 +59,7 @@ def _scale(scene: Scene, target: Target) -> Plan:
 
 
 def planners(fill: str, tolerances: Sequence[float], *, ablations: bool) -> dict[str, Planner]:
-    paper = PlanOptions("retarget", fill, preset="paper")
+    paper = PlanOptions(method="retarget", fill=fill, preset="paper")
 
     def using(settings: PlanOptions) -> Planner:
         return lambda scene, target: make_decision(scene, target, settings).plan
@@ -77,13 +77,15 @@ def planners(fill: str, tolerances: Sequence[float], *, ablations: bool) -> dict
         "scale": _scale,
         "centre crop": plan_center_crop,
         "plain seam carving": lambda scene, target: plan_carve(scene, target, blind),
-        **{name: using(PlanOptions(name, fill)) for name in ("crop", "carve", "extend")},
+        **{
+            name: using(PlanOptions(method=name, fill=fill)) for name in ("crop", "carve", "extend")
+        },
         "retarget, paper preset": using(paper),
-        "retarget": using(PlanOptions("retarget", fill)),
+        "retarget": using(PlanOptions(method="retarget", fill=fill)),
     }
     for tolerance in tolerances:
         found[f"retarget, tolerance {tolerance:g}"] = using(
-            PlanOptions("retarget", fill, tolerance=tolerance)
+            PlanOptions(method="retarget", fill=fill, tolerance=tolerance)
         )
     if ablations:
         found |= {

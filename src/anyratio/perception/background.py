@@ -35,7 +35,7 @@ def find_backdrop(rgb: Pixels, opacity: FloatArray | None, subject: FloatArray) 
         white = _plain(
             (level, level, level, 255), _standing_out(rgb, np.full(3, level), _DIFFERENT)
         )
-        if white.trimmed:
+        if white.is_trimmed:
             return white
 
     border = _border(rgb)
@@ -48,7 +48,7 @@ def find_backdrop(rgb: Pixels, opacity: FloatArray | None, subject: FloatArray) 
             return None
         # Snow or a night sky is only nearly one colour, and a flat margin would show beside it.
         plain = _plain((red, green, blue, 255), foreground)
-        return plain if np.mean(distance <= 1) > _PLAIN_BORDER else plain._replace(trimmed=False)
+        return plain if np.mean(distance <= 1) > _PLAIN_BORDER else plain._replace(is_trimmed=False)
     steps = np.abs(border - np.roll(border, 3, axis=0)).max(1)
     if np.mean(steps <= 1) > _FLAT_BORDER and _has_few_colors(rgb):
         # A screenshot or a slide. Small print is too fine for the network, so every mark counts.

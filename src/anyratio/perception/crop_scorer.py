@@ -50,11 +50,15 @@ class OnnxCropper:
     """A CropProposer from a folder that ``anyratio lab export-cropper`` wrote."""
 
     def __init__(self, folder: Path | str = DEFAULT_CROPPER_DIRECTORY) -> None:
+        self._directory = folder
         with described(folder, "cropper") as description:
             self._side, self._padded = description["side"], description["padded"]
             # Starting a second thread takes longer than it would save the shipped network.
             self._network = checked_session(folder, "model.onnx", description, threads=1)
             self._scorer = checked_session(folder, "scores.onnx", description, threads=1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_cropper, (Path(self._directory).absolute(),)
 
     def __call__(self, rgb: Pixels, subject: FloatArray) -> OnnxComposition:
         layers = make_cropper_input(rgb, subject, self._side, padded=self._padded)

@@ -1,101 +1,83 @@
-"""The user's own subject mask, keep boxes and focal point, which override the network."""
+"""Convert corrections, keyed as in a sidecar, to a scene's ``Overrides``."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from anyratio.core.coordinates import parse_box, parse_boxes, parse_point
 from anyratio.core.errors import UsageError
-from anyratio.core.geometry import Box, Size
-from anyratio.core.scene import Scene, TargetOverride
+from anyratio.core.geometry import Size
+from anyratio.core.overrides import TargetOverride
+from anyratio.core.scene import Scene
+from anyratio.imageops.arrays import FloatArray
 from anyratio.imageops.resize import resize_map
 
-Numbers = Sequence[float]
+
+def apply_overrides(scene: Scene, corrections: Mapping[str, Any], *, is_saved: bool) -> Scene:
+    """Return ``scene`` with corrections applied on top of its current ones.
+
+    A new ``subject``, ``keep`` or ``focus`` discards earlier crop boxes, which would outrank it.
+
+    Args:
+        scene: The scene to correct.
+        corrections: Sidecar keys and values, with ``subject`` as a 2-D array.
+        is_saved: Whether they come from a file rather than from arguments.
+
+    Raises:
+        UsageError: If a value is malformed or does not match the photo.
+    """
+    if not corrections:
+        return scene
+    size, changes = scene.size, dict[str, Any]()
+    if "source_size" in corrections:
+        _validate_shape("the corrections' source_size", corrections["source_size"], size)
+    if "subject" in corrections:
+        changes["subject"] = _normalize_mask(corrections["subject"], scene)
+        if scene.overrides.is_focus_saved:
+            changes["focus"] = None
+    if "keep" in corrections:
+        changes["keep"] = parse_boxes("keep box", corrections["keep"], size)
+    if "focus" in corrections:
+        changes["focus"] = parse_point("focus", corrections["focus"], size)
+        changes["is_focus_saved"] = is_saved
+    if changes:
+        earlier = scene.overrides.targets.items()
+        changes["targets"] = {name: override._replace(box=None) for name, override in earlier}
+    if "method" in corrections:
+        changes["method"] = corrections["method"]
+    if "targets" in corrections:
+        entries = corrections["targets"].items()
+        changes["targets"] = {name: _parse_override(name, entry, size) for name, entry in entries}
+    return replace(scene, overrides=replace(scene.overrides, **changes))
 
 
-def override_subject(scene: Scene, mask: ArrayLike) -> Scene:
-    """Replace the subject map. Faces and lettering outside the new subject stop counting."""
+def _parse_override(name: str, entry: Mapping[str, Any], size: Size) -> TargetOverride:
+    box = parse_box(f"box for {name}", entry["box"], size) if "box" in entry else None
+    return TargetOverride(box, entry.get("method"), entry.get("fill"))
+
+
+def _validate_shape(name: str, actual: Size, expected: Size) -> None:
+    width, height = actual
+    tolerance = 0.02 * width * expected[1] + max(expected)
+    if abs(width * expected[1] - height * expected[0]) > tolerance:
+        raise UsageError(
+            f"{name} is {width}x{height}, "
+            f"another shape than the upright photo ({expected[0]}x{expected[1]})"
+        )
+
+
+def _normalize_mask(mask: ArrayLike, scene: Scene) -> FloatArray:
     values = np.asarray(mask)
-    if (
-        values.ndim != 2
-        or not values.size
-        or values.dtype.kind not in "buif"
-        or not np.isfinite(values).all()
-    ):
+    is_numeric = values.dtype.kind in "buif" and np.isfinite(values).all()
+    if values.ndim != 2 or not values.size or not is_numeric:
         raise UsageError(
-            f"subject must be a 2-D array of numbers, not {values.dtype} {values.shape}"
+            f"subject must be a 2-D array of numbers, got {values.dtype} {values.shape}"
         )
-    (height, width), size = values.shape, scene.size
-    if abs(width * size[1] - height * size[0]) > 0.02 * width * size[1] + max(size):
-        raise UsageError(
-            f"the subject mask is {width}x{height}, "
-            f"another shape than the upright photo ({size[0]}x{size[1]})"
-        )
+    _validate_shape("the subject mask", (values.shape[1], values.shape[0]), scene.size)
     if not values.max() > 0:
         raise UsageError("the subject mask is empty: draw the subject in white")
-    # People draw masks as 0/1, as 0/255 or in any colour; the strongest value is the subject.
-    subject = (resize_map(values, scene.proxy_size) / float(values.max())).clip(0, 1)
-    inside = [
-        i
-        for i, face in enumerate(scene.faces)
-        if subject[scene.get_proxy_slices(face)].mean() > 0.4
-    ]
-    return replace(
-        scene,
-        subject=subject,
-        text=scene.text * subject,
-        backdrop=scene.backdrop and scene.backdrop._replace(foreground=subject > 0.5),
-        chosen_subject=True,
-        faces=[scene.faces[i] for i in inside],
-        face_scores=[scene.face_scores[i] for i in inside],
-    )
-
-
-def override_keep_boxes(scene: Scene, boxes: Sequence[Numbers] | Numbers) -> Scene:
-    several = isinstance(boxes, Iterable) and all(isinstance(box, Iterable) for box in boxes)
-    listed = boxes if several else [boxes]
-    return replace(scene, keep=[_box("keep box", box, scene.size) for box in listed])
-
-
-def override_targets(scene: Scene, by_target: dict[str, dict[str, Any]]) -> Scene:
-    choices = {name: TargetOverride(**entry) for name, entry in by_target.items()}
-    for name, choice in choices.items():
-        if choice.box is not None:
-            choices[name] = choice._replace(box=_box(f"box for {name}", choice.box, scene.size))
-    return replace(scene, choices=choices)
-
-
-def _box(name: str, given: object, size: Size) -> Box:
-    corners = _in_pixels(name, given, 4, size).round(6)
-    whole = np.concatenate([np.floor(corners[:2]), np.ceil(corners[2:])])
-    inside = Box(*map(int, whole)).intersect(Box.from_size(size))
-    if not inside.area:
-        raise UsageError(
-            f"{name} {np.asarray(given).tolist()} holds nothing of the "
-            f"{size[0]}x{size[1]} photo; give x0, y0, x1, y1"
-        )
-    return inside
-
-
-def override_focus(scene: Scene, point: Numbers) -> Scene:
-    x, y = _in_pixels("focus", point, 2, scene.size).tolist()
-    if not (0 <= x <= scene.size[0] and 0 <= y <= scene.size[1]):
-        raise UsageError(f"focus {x:g},{y:g} is outside the {scene.size[0]}x{scene.size[1]} photo")
-    return replace(scene, chosen_focus=(x, y))
-
-
-def _in_pixels(name: str, given: object, count: int, size: Size) -> NDArray[np.float64]:
-    """Numbers are pixels, unless all are at most 1 and some are not integers: those are shares."""
-    try:
-        listed = list(given)  # type: ignore[call-overload]
-        values = np.array(listed, float)
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if values.shape != (count,) or not np.isfinite(values).all():
-        raise UsageError(f"{name} takes {count} numbers, not {given!r}")
-    if values.max() <= 1 and not all(isinstance(value, Integral) for value in listed):
-        return values * np.tile(size, count // 2)
-    return values
+    # Masks come as 0/1, as 0/255 or in any color, so the maximum marks the subject.
+    return (resize_map(values, scene.proxy_size) / float(values.max())).clip(0, 1)

@@ -1,68 +1,75 @@
-"""One Scene for a whole animation, so that one plan serves every frame."""
+"""One analysis for a whole animation, so that one plan serves every frame."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
+from anyratio.core.detections import Detections
 from anyratio.core.geometry import Box
 from anyratio.core.protocols import Source
-from anyratio.core.scene import PROXY_AREA, Backdrop, Scene
+from anyratio.core.scene import PROXY_AREA, Analysis, Backdrop
 from anyratio.imageops.arrays import Mask
 
-_MOST_ANALYSED = 12  # frames
-_CLEAR_SUBJECT, _CAMERA_MOVES = 0.005, 0.5  # shares of the picture
-_CHANGED = 14  # grey levels; dithering and compression give fewer
+_MAX_ANALYZED_FRAMES = 12
+_MIN_SUBJECT_FRACTION = 0.005
+_CAMERA_MOTION_FRACTION = 0.5  # if more pixels than this change, the camera is moving
+_MIN_CHANGE_LEVELS = 14  # dithering and compression cause smaller changes
+_MIN_TRACK_OVERLAP = 0.3
 
 
-def analyze_animation(photo: Source, scene_of: Callable[[int], Scene]) -> Scene:
-    """Whatever matters in any of some evenly spread frames matters throughout."""
-    count = len(photo.frames())
-    picks = np.linspace(0, count - 1, min(count, _MOST_ANALYSED)).round().astype(int)
-    scenes = [scene_of(frame) for frame in picks.tolist()]
-    motion = _motion(photo, count)
-    faces = _tracks([pair for s in scenes for pair in zip(s.faces, s.face_scores, strict=True)])
-    subject = np.max([scene.subject for scene in scenes], 0)
-    if np.mean(subject > 0.9) < _CLEAR_SUBJECT and motion.mean() < _CAMERA_MOVES:
-        subject = np.maximum(subject, motion, dtype=np.float32)  # what moves is then the point
-    return replace(
-        scenes[0],
-        subject=subject,
-        text=np.max([scene.text for scene in scenes], 0),
-        faces=[box for box, _ in faces],
-        face_scores=[score for _, score in faces],
-        backdrop=_common_backdrop([scene.backdrop for scene in scenes], motion),
-        motion=motion,
+def analyze_animation(photo: Source, analyze_frame: Callable[[int], Analysis]) -> Analysis:
+    """Return the union of the analyses of evenly spaced frames, given by index."""
+    frame_count = len(photo.decode_frames())
+    indices = np.linspace(0, frame_count - 1, min(frame_count, _MAX_ANALYZED_FRAMES)).round()
+    analyses = [analyze_frame(int(index)) for index in indices]
+    motion = _compute_motion_mask(photo, frame_count)
+    subject = np.max([analysis.subject for analysis in analyses], 0)
+    if np.mean(subject > 0.9) < _MIN_SUBJECT_FRACTION and motion.mean() < _CAMERA_MOTION_FRACTION:
+        subject = np.maximum(subject, motion, dtype=np.float32)  # the moving part is the subject
+    return Analysis(
+        analyses[0].proxy,
+        subject,
+        np.max([analysis.text for analysis in analyses], 0),
+        _merge_tracks(Detections.concatenate([analysis.detections for analysis in analyses])),
+        _merge_backdrops([analysis.backdrop for analysis in analyses], motion),
+        motion,
     )
 
 
-def _motion(photo: Source, count: int) -> Mask:
-    """Every frame counts here, since something quick can cross between those analysed."""
-    low = np.array(photo.thumbnail(PROXY_AREA))
-    high = low.copy()
-    for frame in range(1, count):
-        pixels = np.asarray(photo.thumbnail(PROXY_AREA, frame))
-        np.minimum(low, pixels, out=low)
-        np.maximum(high, pixels, out=high)
-    return np.asarray((high - low > _CHANGED).any(2))
+def _compute_motion_mask(photo: Source, frame_count: int) -> Mask:
+    """Reads every frame, since a fast object can cross between the analyzed ones."""
+    minimum = np.array(photo.make_thumbnail(PROXY_AREA))
+    maximum = minimum.copy()
+    for index in range(1, frame_count):
+        pixels = np.asarray(photo.make_thumbnail(PROXY_AREA, index))
+        np.minimum(minimum, pixels, out=minimum)
+        np.maximum(maximum, pixels, out=maximum)
+    return np.asarray((maximum - minimum > _MIN_CHANGE_LEVELS).any(2))
 
 
-def _tracks(faces: list[tuple[Box, float]]) -> list[tuple[Box, float]]:
-    """Overlapping sightings become one box around them all."""
-    tracks: list[tuple[Box, float]] = []
-    for face, score in faces:
-        same = [track for track in tracks if track[0].intersect(face).area > 0.3 * face.area]
-        tracks = [track for track in tracks if track not in same]
-        boxes, scores = zip((face, score), *same, strict=True)
-        tracks.append((Box.from_union(boxes), max(scores)))
-    return tracks
+def _merge_tracks(detections: Detections) -> Detections:
+    """Replace overlapping detections of one label with their bounding box and best score."""
+    tracks: list[tuple[str, Box, float, float]] = []
+    for (label, box, score, _), confidence in zip(detections, detections.confidences, strict=True):
+        matches = [
+            track
+            for track in tracks
+            if track[0] == label and track[1].intersect(box).area > _MIN_TRACK_OVERLAP * box.area
+        ]
+        tracks = [track for track in tracks if track not in matches]
+        _, boxes, scores, confidences = zip((label, box, score, confidence), *matches, strict=True)
+        tracks.append((label, Box.from_union(boxes), max(scores), max(confidences)))
+    if not tracks:
+        return detections
+    labels, boxes, scores, confidences = zip(*tracks, strict=True)
+    return Detections.from_boxes(labels, boxes, scores, confidences=confidences)
 
 
-def _common_backdrop(found: list[Backdrop | None], motion: Mask) -> Backdrop | None:
-    backdrops = [backdrop for backdrop in found if backdrop]
-    if len(backdrops) < len(found):
+def _merge_backdrops(candidates: list[Backdrop | None], motion: Mask) -> Backdrop | None:
+    backdrops = [backdrop for backdrop in candidates if backdrop]
+    if len(backdrops) < len(candidates):
         return None
     colors = {backdrop.color for backdrop in backdrops}
     foreground = np.any([motion, *(backdrop.foreground for backdrop in backdrops)], 0)
-    trimmed = all(backdrop.trimmed for backdrop in backdrops)
-    return Backdrop(colors.pop() if len(colors) == 1 else None, foreground, trimmed)
+    is_trimmed = all(backdrop.is_trimmed for backdrop in backdrops)
+    return Backdrop(colors.pop() if len(colors) == 1 else None, foreground, is_trimmed)

@@ -14,6 +14,7 @@ from anyratio.planning.strategies import extend
 
 _BODY = 0.06  # how much a portrait's body counts, beside its head or any other subject
 _EXTREMITY = 0.6  # how much a share of the subject's length counts, beside a share of its area
+_MIN_MASK_KEPT = 0.98
 _STRETCH = 3.0  # the area of margin that a unit of background can supply
 _PROMINENT_TEXT = 0.015  # share of the photo
 
@@ -26,6 +27,8 @@ class PlanMetrics:
     subject_lost: float  # as it would be missed: a portrait's body counts for little
     keep_cut: bool
     keep_narrowed: bool
+    is_focus_lost: bool
+    is_mask_cut: bool  # part of the user's subject mask is missing
     faces_cut: float  # this and the next are sums of face weights
     faces_left_out: float
     head_cut: float  # the most that any main face's head, with its hair, has lost
@@ -41,7 +44,7 @@ class PlanMetrics:
 @cache_per_scene
 def bodies(scene: Scene) -> Mask:
     """Where a portrait may be cut: below each chin. On a backdrop the clothes are the point."""
-    faces = [] if scene.backdrop or scene.chosen_subject else scene.main_faces
+    faces = [] if scene.backdrop or scene.has_user_mask else scene.main_faces
     zones = [face.expand(3, -1.05, 3, 12) for face in faces]
     return regions.rasterize_boxes(scene, zones) & ~regions.rasterize_boxes(
         scene, map(regions.expand_face_to_head, scene.main_faces)
@@ -51,7 +54,7 @@ def bodies(scene: Scene) -> Mask:
 @cache_per_scene
 def certainty(scene: Scene) -> float:
     """1 for a subject with a firm outline; near 0 for the blotches that scenery gives."""
-    if scene.chosen_subject:
+    if scene.has_user_mask:
         return 1.0
     firm, faint = (
         int(np.count_nonzero(regions.compute_subject_map(scene) > level)) for level in (0.9, 0.25)
@@ -188,11 +191,18 @@ def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
         regions.expand_face_to_head(face).intersect(Box.from_size(scene.size))
         for face in scene.main_faces
     ]
+    subject_kept, focus = (
+        _share(regions.compute_subject_mask(scene), survived),
+        scene.overrides.focus,
+    )
     return PlanMetrics(
-        subject_kept=_share(regions.compute_subject_mask(scene), survived),
+        subject_kept=subject_kept,
+        is_focus_lost=focus is not None
+        and not all(plan.box[axis] <= focus[axis] <= plan.box[axis + 2] for axis in AXES),
+        is_mask_cut=scene.has_user_mask and subject_kept < _MIN_MASK_KEPT,
         subject_lost=_subject_lost(scene, survived),
-        keep_cut=any(inside(box) < 1 for box in scene.keep),
-        keep_narrowed=any(map(narrowed, scene.keep)),
+        keep_cut=any(inside(box) < 1 for box in scene.overrides.keep),
+        keep_narrowed=any(map(narrowed, scene.overrides.keep)),
         faces_cut=sum(weight for share, weight in faces if 0.1 < share < 0.98),
         faces_left_out=sum(weight for share, weight in faces if share <= 0.1),
         head_cut=max((1 - inside(head) for head in heads if inside(head) > 0.2), default=0.0),

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from anyratio.core.errors import UsageError
 from anyratio.core.geometry import AXES, Box
-from anyratio.core.limits import validate_output_size
-from anyratio.core.options import DEFAULTS, PlanOptions, validate_integer
+from anyratio.core.options import CROP_METHODS, DEFAULTS, PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
+from anyratio.core.validation import validate_integer
 from anyratio.planning.metrics import PlanMetrics, measure_plan
 from anyratio.planning.review import collect_review_flags
 from anyratio.planning.strategies import zoom
@@ -26,30 +25,31 @@ class Decision(NamedTuple):
     plan: Plan
     subject_kept: float
     review: list[str]
-
-
-def validate_request(target: Target, settings: PlanOptions) -> None:
-    """Refuse what is wrong whatever the photo."""
-    if target.ratio is None and not target.keeps_shape and settings.method not in {"auto", "crop"}:
-        raise UsageError(
-            f"target 'free' is a crop; method {settings.method} needs a ratio or a size"
-        )
-    if target.ratio and max(target.ratio, 1 / target.ratio) > settings.max_ratio:
-        raise UsageError(f"target {target.name!r} is past the limit of {settings.max_ratio:g}:1")
-    if target.size:
-        validate_output_size(target.size, 1, settings.max_pixels)
+    notes: list[str]
 
 
 def make_decision(scene: Scene, target: Target, settings: PlanOptions) -> Decision:
-    validate_request(target, settings)
-    choice = scene.get_target_override(target)
-    if choice.box and settings.method in {"auto", "crop"} and not settings.whole:
-        return _judged(scene, target, settings, _crop(scene, _shaped(choice.box, target)))
-    if settings.method == "auto" and settings.alter and not (settings.whole or settings.tightens):
-        settings = replace(settings, method=choice.method or scene.chosen_method)
-    if target.background or (choice.fill and settings.fill == DEFAULTS.fill):
-        settings = replace(settings, fill=target.background or choice.fill or settings.fill)
-    return _judged(scene, target, settings, *_plan(scene, target, settings))
+    """Plan one result, applying the scene's overrides unless ``settings`` outrank them."""
+    override = scene.overrides.get_target_override(target)
+    if override.box and settings.method in CROP_METHODS and not settings.whole:
+        return _judged(scene, target, settings, _crop(scene, _shaped(override.box, target)))
+    method = override.method or scene.overrides.method
+    if settings.method == "auto" and settings.alter and not (settings.whole or settings.is_zoomed):
+        settings = replace(settings, method=method)
+    if target.background or (override.fill and settings.fill == DEFAULTS.fill):
+        settings = replace(settings, fill=target.background or override.fill or settings.fill)
+    decision = _judged(scene, target, settings, *_plan(scene, target, settings))
+    outranked = {
+        "crop box": override.box,
+        "method": method not in {"auto", settings.method, decision.plan.method},
+        "fill": override.fill and override.fill != settings.fill,
+    }
+    decision.notes.extend(
+        f"saved {name} not applied: the run's options outrank it"
+        for name, is_outranked in outranked.items()
+        if is_outranked
+    )
+    return decision
 
 
 def make_decisions(
@@ -58,7 +58,7 @@ def make_decisions(
     """The usual decision, then different crops. Fewer than ``count`` if no more keep the faces."""
     validate_integer("alternatives", count, 1, MAX_ALTERNATIVES)
     first = make_decision(scene, target, settings)
-    if count == 1 or target.keeps_shape:
+    if count == 1 or target.is_source_shaped:
         return [first]
     taken = first.plan.box if first.plan.method == "crop" else None
     boxes = zoom.alternatives(scene, target, settings.area, taken)[: count - 1]
@@ -82,7 +82,7 @@ def _shaped(box: Box, target: Target) -> Box:
 def _plan(scene: Scene, target: Target, settings: PlanOptions) -> tuple[Plan, PlanMetrics | None]:
     """Planners work at the source's scale, so that every size of one shape gets one plan."""
     method = settings.method
-    if target.keeps_shape:
+    if target.is_source_shaped:
         return _crop(scene, Box.from_size(scene.size)), None
     if target.ratio is None or settings.area is not None:
         return _crop(scene, zoom.tightened(scene, target, settings.area)), None
@@ -111,6 +111,5 @@ def _judged(
         plan = replace(plan, size=size)
     elif size is None:
         plan = replace(plan, ratio=target.ratio or width / height)
-    validate_output_size(plan.size, 1, settings.max_pixels)
-    review = collect_review_flags(scene, target, settings, plan, harm) + scene.photo_review
-    return Decision(plan, harm.subject_kept, review)
+    review = collect_review_flags(scene, target, settings, plan, harm) + scene.photo.review
+    return Decision(plan, harm.subject_kept, review, [])

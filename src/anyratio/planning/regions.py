@@ -48,7 +48,7 @@ def _near_its_core(extent: Mask, core: Mask, core_radius: int, reach: int) -> Ma
 @cache_per_scene
 def compute_subject_map(scene: Scene) -> FloatArray:
     """The subject map, raised to 1 for whatever stands on a backdrop."""
-    if scene.backdrop is None or scene.chosen_subject:
+    if scene.backdrop is None or scene.has_user_mask:
         return scene.subject
     return np.maximum(scene.subject, scene.backdrop.foreground, dtype=np.float32)
 
@@ -67,10 +67,10 @@ def compute_text_mask(scene: Scene) -> Mask:
 
 def collect_user_boxes(scene: Scene) -> list[Box]:
     """The user's boxes, and one around the user's point."""
-    if scene.chosen_focus is None:
-        return scene.keep
-    (x, y), reach = map(int, scene.chosen_focus), 1 + int(_FOCUS_REACH * min(scene.size))
-    return [*scene.keep, Box(x - reach, y - reach, x + reach, y + reach)]
+    if scene.overrides.focus is None:
+        return list(scene.overrides.keep)
+    (x, y), reach = map(int, scene.overrides.focus), 1 + int(_FOCUS_REACH * min(scene.size))
+    return [*scene.overrides.keep, Box(x - reach, y - reach, x + reach, y + reach)]
 
 
 def compute_hard_constraint_mask(scene: Scene, faces: Iterable[Box]) -> Mask:
@@ -88,7 +88,7 @@ def compute_solid_subject_mask(scene: Scene) -> Mask:
     fringed = (compute_subject_map(scene) > _FAINT) & dilate_mask(
         compute_subject_mask(scene), side // 50
     )
-    if scene.backdrop or scene.chosen_subject:
+    if scene.backdrop or scene.has_user_mask:
         return fringed
     return _near_its_core(fringed, scene.subject > 0.7, side // 300, side // 8)
 
@@ -104,6 +104,6 @@ def compute_protected_mask(scene: Scene) -> Mask:
 def compute_exclusion_mask(scene: Scene) -> Mask:
     """Where patches must not come from: all that might be subject, and a border around it."""
     doubtful = (scene.subject > _FAINT) | (scene.text > 0.3)
-    if scene.motion is not None:
-        doubtful |= scene.motion
+    if scene.analysis.motion is not None:
+        doubtful |= scene.analysis.motion
     return dilate_mask(doubtful | compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from anyratio.core.fills import get_fill_spec, parse_fill_color
 from anyratio.core.geometry import Box
-from anyratio.core.options import PlanOptions, is_inpainting_fill, parse_fill_color
+from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.scene import MIN_MAIN_FACE_WEIGHT, Scene
 from anyratio.core.target import Target
@@ -49,22 +50,23 @@ def _misses_coverage(target: Target, plan: Plan, product: Box | None) -> bool:
 def collect_review_flags(
     scene: Scene, target: Target, settings: PlanOptions, plan: Plan, harm: PlanMetrics
 ) -> list[str]:
-    drawn = plan.method == "crop" and scene.get_target_override(target).box == plan.box
+    drawn = plan.method == "crop" and scene.overrides.get_target_override(target).box == plan.box
     harmed = "cut" if plan.shrink is None else "narrowed"
     lost, sure = harm.subject_lost > _SUBJECT_LOST, certainty(scene)
-    painted = plan.paints and is_inpainting_fill(plan.fill)
+    painted = plan.paints and get_fill_spec(plan.fill).is_inpainting
     # Someone who set the focal point, or drew the box, has already said what may go.
-    guessed = not drawn and (scene.chosen_focus is None or plan.shrink is not None)
+    guessed = not drawn and (scene.overrides.focus is None or plan.shrink is not None)
     # For `auto`, a blur is one of the choices that it weighs; anywhere else it is a fallback.
-    fell_back = (settings.fill, plan.fill) == ("patch", "blur") and settings.method != "auto"
+    fell_back = get_fill_spec(settings.fill).fallback == plan.fill and settings.method != "auto"
     checks = {
         "keep box cut": harm.keep_cut,
         "keep box narrowed": harm.keep_narrowed,
+        "focal point left out": harm.is_focus_lost,
         "face cut": harm.faces_cut > _FACE_CUT,
         "head cut": guessed and harm.head_cut > _HEAD_CUT and harm.faces_cut <= _FACE_CUT,
         "face left out": guessed and harm.faces_left_out > MIN_MAIN_FACE_WEIGHT,
         "face narrowed": harm.face_narrowed,
-        f"subject {harmed}": guessed and lost and sure >= 0.5,
+        f"subject {harmed}": harm.is_mask_cut or (guessed and lost and sure >= 0.5),
         "unsure of the subject": guessed and lost and 0.1 < sure < 0.5,
         f"lettering {harmed}": harm.text_harmed > _TEXT_HARMED,
         "outside the safe zone": harm.hidden > _HIDDEN,

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from anyratio.core.errors import ModelError, UsageError
-from anyratio.core.options import DIFFUSION_PREFIX
+from anyratio.core.fills import DIFFUSION_PREFIX
 from anyratio.core.protocols import PaintJob
 from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 from anyratio.imageops.resize import resize_image, resize_map

@@ -1,9 +1,12 @@
 """The painter that a fill names, and the two that need no search."""
 
+import pkgutil
+
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
 from anyratio.core.errors import UsageError
+from anyratio.core.fills import get_fill_spec
 from anyratio.core.protocols import Painter, PaintJob
 from anyratio.imageops.arrays import Pixels
 from anyratio.imageops.resize import resize_image
@@ -36,15 +39,8 @@ def make_color_painter(color: tuple[int, ...]) -> Painter:
 
 
 def load_painter(fill: str) -> Painter:
-    """Heavy painters are imported only here, when they are first wanted."""
-    if fill == "blur":
-        return paint_blur
-    if fill == "patch":
-        from anyratio.render import patchmatch
-
-        return patchmatch.paint
-    if fill == "diffusion":
-        from anyratio.render import diffusion
-
-        return diffusion.paint
-    raise UsageError(f"fill {fill!r} stands for your own painter: pass it as painter= from Python")
+    """Import and return the painter that ``fill`` names. Raise UsageError for the custom fill."""
+    path = get_fill_spec(fill).painter
+    if path is None:
+        raise UsageError(f"fill {fill!r} requires your own painter: pass painter= from Python")
+    return pkgutil.resolve_name(path)

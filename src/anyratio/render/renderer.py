@@ -4,12 +4,13 @@ import numpy as np
 from PIL import Image
 
 from anyratio.core.errors import ModelError
+from anyratio.core.fills import get_fill_spec, parse_fill_color
 from anyratio.core.geometry import Box, Size
-from anyratio.core.options import parse_fill_color
 from anyratio.core.plan import Plan
 from anyratio.core.protocols import Painter, PaintJob, Source
 from anyratio.imageops.resize import resize_image, resize_mask
 
+_MAX_PIXEL_ART_SIDE, _MAX_PIXEL_ART_COLORS = 256, 32
 _REFERENCE_AREA = 256 * 256
 _STRIPE_AREA = (
     250_000  # pixels moved between Pillow and NumPy at a time, so that they stay in cache
@@ -18,20 +19,26 @@ _STRIPE_AREA = (
 
 def render_frames(photo: Source, plan: Plan, painter: Painter | None) -> list[Image.Image]:
     """Every frame of the photo through the plan."""
-    frames = (_reshape(frame, plan) for frame in photo.frames(plan.scale))
+    frames = (_reshape(frame, plan) for frame in photo.decode_frames(plan.scale))
     if not plan.paints:
         return list(frames)
     assert painter is not None
-    reference = photo.thumbnail(_REFERENCE_AREA).convert("RGB")
+    reference = photo.make_thumbnail(_REFERENCE_AREA).convert("RGB")
     results = [_paint(next(frames), plan, painter, reference)]
     for frame in frames:
         # A blur changes smoothly with the picture. Any other paint would flicker, so it is held.
         results.append(
             _paint(frame, plan, painter, reference)
-            if plan.fill == "blur"
+            if get_fill_spec(plan.fill).is_per_frame
             else _restore(results[0].copy(), frame, plan)
         )
     return results
+
+
+def _is_pixel_art(image: Image.Image) -> bool:
+    """Whether an image is small, with so few colors that its hard edges are deliberate."""
+    max_colors = min(_MAX_PIXEL_ART_COLORS, max(2, image.width * image.height // 8))
+    return max(image.size) <= _MAX_PIXEL_ART_SIDE and image.getcolors(max_colors) is not None
 
 
 def _reshape(source: Image.Image, plan: Plan) -> Image.Image:
@@ -39,6 +46,8 @@ def _reshape(source: Image.Image, plan: Plan) -> Image.Image:
     full_size = plan.window_size == plan.box.size and source.size == plan.source_size
     if plan.shrink is None and plan.paints and full_size and plan.box.size == source.size:
         picture = source  # painting only reads it
+    elif plan.shrink is None and plan.scale >= 2 and _is_pixel_art(source):
+        picture = source.resize(plan.window_size, Image.Resampling.NEAREST, window)
     elif plan.shrink is None:
         picture = resize_image(source, plan.window_size, window)
     else:

@@ -55,7 +55,7 @@ def photo_preview(source: PhotoLike) -> bytes:
     photo = Photo(source, max_pixels=sys.maxsize)  # it passed its own run's limit
     return _webp(
         color_management.convert_profile(
-            photo.thumbnail(PROXY_AREA), photo.metadata.profile, to_srgb=True
+            photo.make_thumbnail(PROXY_AREA), photo.metadata.profile, to_srgb=True
         )
     )
 

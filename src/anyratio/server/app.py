@@ -1,4 +1,4 @@
-"""Puts the routes behind the gate."""
+"""Assemble the application from its routes and middleware."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,13 +8,14 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from anyratio.server import editor, routes
-from anyratio.server.admission import Gate
+from anyratio.server import editor
 from anyratio.server.config import ServerConfig
-from anyratio.server.errors import explain_errors
-from anyratio.server.metrics import Measured
-from anyratio.server.pictures import HEADERS
-from anyratio.server.renditions import rendition_router
+from anyratio.server.errors import register_error_handlers
+from anyratio.server.metrics import MetricsMiddleware
+from anyratio.server.middleware.admission import AdmissionMiddleware
+from anyratio.server.responses import HEADERS
+from anyratio.server.routes import uploads
+from anyratio.server.routes.renditions import create_rendition_router
 from anyratio.server.service import Service
 
 
@@ -35,14 +36,14 @@ def create_app(config: ServerConfig | None = None) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.service = service
-    explain_errors(app)
-    app.include_router(routes.router)
+    register_error_handlers(app)
+    app.include_router(uploads.router)
     if config.folder:
-        app.include_router(rendition_router(service, config.folder))
+        app.include_router(create_rendition_router(service, config.folder))
     app.include_router(editor.router)
 
     # The last one added is the outermost.
-    app.add_middleware(Gate, service=service)
+    app.add_middleware(AdmissionMiddleware, service=service)
     if config.allowed_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -51,7 +52,7 @@ def create_app(config: ServerConfig | None = None) -> FastAPI:
             allow_headers=["Authorization"],
             expose_headers=[*HEADERS, "Content-Disposition", "ETag", "Retry-After"],
         )
-    app.add_middleware(Measured, metrics=service.metrics)
+    app.add_middleware(MetricsMiddleware, metrics=service.metrics)
     if config.token:
         schema = app.openapi()
         schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

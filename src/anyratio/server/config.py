@@ -1,4 +1,4 @@
-"""What the operator decides. No request can change any of it."""
+"""The operator's settings, which no request can change."""
 
 import ipaddress
 import re
@@ -11,10 +11,10 @@ from anyratio.runtime import resources
 TOKEN_VARIABLE = "ANYRATIO_TOKEN"
 KEY_VARIABLE = "ANYRATIO_SIGNING_KEY"
 MEGA = 1_000_000
-_SHORTEST_SECRET = 16
+_MIN_SECRET_LENGTH = 16
 
 
-def address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def parse_ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host)
     except ValueError:
@@ -22,8 +22,8 @@ def address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def is_loopback(host: str) -> bool:
-    found = address(host)
-    return found.is_loopback if found else host.lower() == "localhost"
+    address = parse_ip_address(host)
+    return address.is_loopback if address else host.lower() == "localhost"
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class ServerConfig:
 
     def __post_init__(self) -> None:
         for name, secret in ((TOKEN_VARIABLE, self.token), (KEY_VARIABLE, self.signing_key)):
-            if secret is not None and len(secret) < _SHORTEST_SECRET:
-                raise UsageError(f"{name} must have at least {_SHORTEST_SECRET} characters")
+            if secret is not None and len(secret) < _MIN_SECRET_LENGTH:
+                raise UsageError(f"{name} must have at least {_MIN_SECRET_LENGTH} characters")
         if not (is_loopback(self.host) or self.token or self.signing_key):
             raise UsageError(
                 f"other machines can reach {self.host!r}: set {TOKEN_VARIABLE}, "
@@ -60,17 +60,17 @@ class ServerConfig:
         if self.signing_key and not self.folder:
             raise UsageError(f"{KEY_VARIABLE} signs renditions, which need --folder")
         if self.folder and not self.folder.is_dir():
-            raise UsageError(f"{self.folder}: not a folder")
+            raise UsageError(f"{self.folder}: not a directory")
         for host in self.allowed_hosts:
             if not re.fullmatch(r"[\w.-]+", host):
                 raise UsageError(f"allowed host {host!r} must be a bare name: img.example.com")
         for origin in self.allowed_origins:
             if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", origin, re.IGNORECASE):
                 raise UsageError(f"allowed origin {origin!r} must be like https://example.com")
-        # As browsers spell them.
+        # Normalize as browsers do.
         for name in ("allowed_hosts", "allowed_origins"):
-            spelt = tuple(text.lower().rstrip("/") for text in getattr(self, name))
-            object.__setattr__(self, name, spelt)
+            normalized = tuple(text.lower().rstrip("/") for text in getattr(self, name))
+            object.__setattr__(self, name, normalized)
 
     @property
     def max_upload_bytes(self) -> int:

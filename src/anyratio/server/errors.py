@@ -1,4 +1,4 @@
-"""Every refusal is a status and one JSON object that gives the cause."""
+"""Error responses: a status, and one JSON object with the cause."""
 
 from typing import Any
 
@@ -12,33 +12,36 @@ from anyratio.core import serialization
 from anyratio.core.errors import AnyratioError, LimitError, ModelError
 
 
-class Problem(BaseModel):
+class ErrorBody(BaseModel):
     detail: str
 
 
-_MEANINGS = {
+_STATUS_DESCRIPTIONS = {
     400: "The Host is not allowed, or the body is malformed.",
     401: "The token is missing or wrong.",
-    403: "The Origin, the signature or something asked for is not allowed.",
+    403: "The Origin, the signature or a requested option is not allowed.",
     404: "There is no such photo.",
     408: "The upload took too long.",
-    413: "The upload's bytes or pixels are past a limit.",
+    413: "The upload's bytes or pixels exceed a limit.",
     422: "A parameter is wrong, the photo cannot be read, or the result would be too large.",
     503: "The queue is full, the work took too long, or a model cannot run.",
 }
 
 
-def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def describe_errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """A route's ``responses``: the given statuses, or all that a route with work can give."""
-    content = {"application/json": {"schema": Problem.model_json_schema()}}
-    return {s: {"content": content, "description": _MEANINGS[s]} for s in statuses or _MEANINGS}
+    content = {"application/json": {"schema": ErrorBody.model_json_schema()}}
+    return {
+        s: {"content": content, "description": _STATUS_DESCRIPTIONS[s]}
+        for s in statuses or _STATUS_DESCRIPTIONS
+    }
 
 
-def busy(cause: str) -> HTTPException:
+def make_unavailable_error(cause: str) -> HTTPException:
     return HTTPException(503, cause, {"Retry-After": "1"})
 
 
-def as_refusal(error: Exception) -> HTTPException:
+def _convert_to_http_error(error: Exception) -> HTTPException:
     if isinstance(error, HTTPException):
         return error
     if isinstance(error, RequestValidationError):
@@ -47,21 +50,21 @@ def as_refusal(error: Exception) -> HTTPException:
         )
         return HTTPException(422, "; ".join(causes))
     if isinstance(error, MemoryError):
-        return busy("the server ran out of memory")
+        return make_unavailable_error("the server ran out of memory")
     status = 413 if isinstance(error, LimitError) else 503 if isinstance(error, ModelError) else 422
     return HTTPException(status, str(error))
 
 
-def refusal_response(error: Exception) -> Response:
-    refusal = as_refusal(error)
+def make_error_response(error: Exception) -> Response:
+    http_error = _convert_to_http_error(error)
     # As ASCII, since a cause may quote text that is not valid Unicode.
-    body = serialization.dumps({"detail": refusal.detail})
-    return Response(body, refusal.status_code, refusal.headers, "application/json")
+    body = serialization.dumps({"detail": http_error.detail})
+    return Response(body, http_error.status_code, http_error.headers, "application/json")
 
 
-def explain_errors(app: FastAPI) -> None:
+def register_error_handlers(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
-        return refusal_response(error)
+        return make_error_response(error)
 
-    for kind in (HTTPException, RequestValidationError, AnyratioError, MemoryError):
-        app.add_exception_handler(kind, handle)
+    for error_type in (HTTPException, RequestValidationError, AnyratioError, MemoryError):
+        app.add_exception_handler(error_type, handle)

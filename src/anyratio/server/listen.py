@@ -8,16 +8,14 @@ import socket
 from collections.abc import Callable
 
 import uvicorn
-from starlette.formparsers import MultiPartParser
 
 from anyratio.core.errors import OutputError
 from anyratio.server.app import create_app
 from anyratio.server.config import ServerConfig
 
-_UPLOAD_IN_MEMORY = 8_000_000  # bytes; a larger one waits in a temporary file, which is slower
 
-
-def listen(config: ServerConfig, port: int, announce: Callable[[str], None]) -> None:
+def run_server(config: ServerConfig, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serve on ``port`` (0 picks a free one), calling ``on_ready`` with the URL."""
     app = create_app(config)
     family, host = socket.AF_INET, config.host
     if ":" in host:
@@ -26,9 +24,8 @@ def listen(config: ServerConfig, port: int, announce: Callable[[str], None]) -> 
         listener = socket.create_server((config.host, port), family=family)
     except OSError as error:
         raise OutputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
-    # Connections inherit this; without it a small answer can wait 40 ms for an acknowledgement.
+    # Connections inherit this; without it a small response can wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    MultiPartParser.spool_max_size = _UPLOAD_IN_MEMORY
     # The command collects rarely, to start quickly; here every connection leaves a little garbage.
     gc.freeze()
     gc.set_threshold(2_000)
@@ -42,5 +39,5 @@ def listen(config: ServerConfig, port: int, announce: Callable[[str], None]) -> 
     # uvicorn raises the signal again once it has drained; a drain is a clean exit.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        announce(f"http://{host}:{listener.getsockname()[1]}")
+        on_ready(f"http://{host}:{listener.getsockname()[1]}")
         uvicorn.Server(options).run([listener])

@@ -30,7 +30,7 @@ class Metrics:
         self.cached = Gauge("anyratio_cache_bytes", "Memory held.", ["cache"], registry=registry)
 
 
-class Measured:
+class MetricsMiddleware:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
 

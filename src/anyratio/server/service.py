@@ -1,143 +1,119 @@
-"""The library within the operator's limits. Every route reaches it through here."""
+"""The pipeline, within the operator's limits. Every route calls it through ``Service``."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from anyratio import api
-from anyratio.config.targets import apply_file_constraints, load_targets, resolve_targets
-from anyratio.core.errors import PhotoError, UsageError
-from anyratio.core.limits import compute_pixel_cost, validate_output_size
-from anyratio.core.options import CUSTOM_FILL, QUALITY, PlanOptions
+from anyratio import pipeline
+from anyratio.config.targets import load_targets, resolve_target
+from anyratio.core.fills import get_fill_spec, reject_custom_fill
+from anyratio.core.options import EncodeOptions, Limits, PlanOptions
 from anyratio.core.scene import Scene
-from anyratio.core.target import Target
 from anyratio.description import describe_decision
 from anyratio.image_io.source import Photo
-from anyratio.output_constraints import collect_encoding_flags
 from anyratio.perception.crop_scorer import load_cropper
 from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY, OnnxFinder, load_finder
-from anyratio.planning.planner import Decision, make_decision, validate_request
-from anyratio.server.cached_source import KeptPhoto
+from anyratio.pipeline import FitRequest
+from anyratio.planning.planner import Decision
 from anyratio.server.config import MEGA, ServerConfig
-from anyratio.server.encoding import encode
+from anyratio.server.encoding import encode_without_gil
 from anyratio.server.metrics import Metrics
-from anyratio.server.parameters import FitParameters, Hints
-from anyratio.server.pictures import Picture
-from anyratio.server.scenes import SceneCache
-from anyratio.server.work import PixelBudget, Value, WorkQueue, stop_if_unwanted
+from anyratio.server.responses import EncodedImage
+from anyratio.server.scene_cache import SceneCache
+from anyratio.server.work_queue import PixelBudget, Value, WorkQueue, raise_if_cancelled
 
-SCENE_SHARE = 0.75  # of the cache; renditions have the rest
-_PIXELS_AT_ONCE = 120 * MEGA  # of results; painting needs up to 36 bytes for each
-
-
-class Order(NamedTuple):
-    """A request's parameters, checked and allowed."""
-
-    target: Target
-    settings: PlanOptions
-    quality: int = QUALITY
+SCENE_CACHE_FRACTION = 0.75  # renditions have the rest
+_MAX_CONCURRENT_PIXELS = 120 * MEGA  # of results; painting needs up to 36 bytes for each
 
 
 class Service:
-    """``order`` and ``scenes.get`` are quick. The other methods belong inside a job for ``run``."""
+    """Shared state. Only ``make_request`` and ``scenes.get`` are fast enough for the event loop;
+    call the other methods from a job given to ``run_job``.
+    """
 
     def __init__(self, config: ServerConfig) -> None:
         self.config = config
-        self.catalogue = load_targets(config.targets_file)
+        self.catalog = load_targets(config.targets_file)
+        self.limits = Limits(max_pixels=config.max_output_pixels)
         self.work = WorkQueue(config.workers, config.queue, config.timeout)
-        self.scenes = SceneCache(round(config.cache_mb * MEGA * SCENE_SHARE))
+        self.scenes = SceneCache(round(config.cache_mb * MEGA * SCENE_CACHE_FRACTION))
         self.metrics = Metrics()
         self.metrics.jobs.set_function(lambda: len(self.work))
         self.metrics.cached.labels("scenes").set_function(lambda: self.scenes.nbytes)
-        self._rendering = PixelBudget(_PIXELS_AT_ONCE)
+        self._pixel_budget = PixelBudget(_MAX_CONCURRENT_PIXELS)
         self._finder = load_finder(config.weights)
         self._one_thread_finder = OnnxFinder(config.weights or DEFAULT_FINDER_DIRECTORY, threads=1)
         self._cropper = load_cropper(config.cropper) if config.cropper else None
 
-    async def run(self, request: Request, job: Callable[[], Value]) -> Value:
-        def then_trim() -> Value:
+    async def run_job(self, request: Request, job: Callable[[], Value]) -> Value:
+        """Run ``job`` on a worker thread, then trim the scene cache."""
+
+        def run_and_trim() -> Value:
             try:
                 return job()
             finally:
                 self.scenes.trim()
 
-        return await self.work.run(request, then_trim)
+        return await self.work.run_job(request, run_and_trim)
 
-    def order(self, asked: FitParameters) -> Order:
-        settings = replace(asked.settings(), max_pixels=self.config.max_output_pixels)
-        self.check_fill(settings.fill)
-        target, *others = resolve_targets([asked.to], self.catalogue)
-        if others:
-            names = ", ".join(member.name for member in (target, *others))
-            raise UsageError(f"{asked.to!r} is a set; ask for each of {names}")
-        validate_request(target, settings)
-        return Order(
-            apply_file_constraints(target, asked.format, asked.max_bytes), settings, asked.quality
-        )
+    def make_request(
+        self, parameters: Mapping[str, Any], *, assume_pixels: bool = False
+    ) -> FitRequest:
+        """Validate ``to`` and the options in ``parameters``, and check that they are allowed."""
+        options = PlanOptions.from_external(parameters)
+        reject_custom_fill(options.fill)
+        if get_fill_spec(options.fill).needs_gpu and not self.config.allow_diffusion:
+            raise HTTPException(403, f"fill {options.fill!r} needs a server with --allow-diffusion")
+        target = resolve_target(parameters["to"], self.catalog, assume_pixels=assume_pixels)
+        encode_options = EncodeOptions.from_external(parameters)
+        return FitRequest(target, options, encode_options, self.limits, frozenset(self.catalog))
 
-    def check_fill(self, fill: str) -> None:
-        if fill == CUSTOM_FILL:
-            raise UsageError(
-                f"fill {fill!r} stands for your own painter, which only Python can pass"
-            )
-        if fill == "diffusion" and not self.config.allow_diffusion:
-            raise HTTPException(403, "fill 'diffusion' needs a server with --allow-diffusion")
-
-    def analyse(self, source: bytes | Path) -> Scene:
-        """Its ``photo`` is a KeptPhoto."""
-        photo = KeptPhoto(source, self.config.max_pixels)
-        # A lone job may use every core. Among others, extra threads would only wait on each other.
+    def analyze_photo(self, source: bytes | Path, request: FitRequest | None = None) -> Scene:
+        """Analyze a photo, unless its header shows that ``request`` exceeds the limits."""
+        photo = Photo(source, self.config.max_pixels)
+        if request:
+            request.validate_frame_count(photo.frame_count)
+        # A lone job may use every core. With concurrent jobs, extra threads would only contend.
         finder = self._finder if len(self.work) <= 1 else self._one_thread_finder
-        scene = api.analyse(photo.opened(), finder=finder, cropper=self._cropper)
-        self.metrics.analyses.inc()
-        return replace(scene, photo=photo)
-
-    def uploaded(self, data: bytes) -> Scene:
-        """Its key in ``scenes`` is its digest, which only the photo's holder can know."""
-        key = hashlib.sha256(data).hexdigest()
-        return self.scenes.get_or_analyse(key, lambda: self.analyse(data))
-
-    def corrected(self, scene: Scene, asked: Hints, subject: bytes | None = None) -> Scene:
-        if subject is not None:
-            try:
-                Photo(subject, max_pixels=self.config.max_pixels)
-            except PhotoError as error:
-                raise type(error)(f"subject{str(error).removeprefix('photo')}") from error
-        return api.analyse(scene, subject=subject, **asked.hints())
-
-    def fit(self, scene: Scene, order: Order, decision: Decision | None = None) -> Picture:
-        """The bytes that the command writes. ``decision`` replaces the planners' own."""
-        target, limit = order.target, self.config.max_output_pixels
-        stop_if_unwanted()
-        decision = decision or make_decision(scene, target, order.settings)
-        plan, photo = decision.plan, scene.photo
-        self.check_fill(plan.fill)
-        photo = photo.opened(plan.scale) if isinstance(photo, KeptPhoto) else photo
-        # Before it is carved, the window is made at the output's scale.
-        largest, frames = (
-            max(plan.size, plan.window_size, key=compute_pixel_cost),
-            photo.frames(plan.scale),
+        scene = pipeline.analyze_photo(
+            photo, finder=finder, cropper=self._cropper, max_pixels=self.config.max_pixels
         )
-        validate_output_size(largest, len(frames), limit)
-        with self._rendering.taking(compute_pixel_cost(largest, len(frames))):
-            stop_if_unwanted()
-            result = api.render_decision(
-                replace(scene, photo=photo), target, decision, max_pixels=limit
-            )
-            stop_if_unwanted()
-            data = encode(result, order.quality)
-        review = decision.review + collect_encoding_flags(result, result.format, len(data))
-        self.metrics.results.labels(plan.method, str(bool(review)).lower()).inc()
-        row = describe_decision(scene, target, decision) | {"review": review, "notes": result.notes}
-        return Picture(data, result.format, target.slug, row)
+        self.metrics.analyses.inc()
+        return scene
+
+    def analyze_upload(self, data: bytes, request: FitRequest | None = None) -> Scene:
+        """Analyze through the cache. The key is the digest, which only the photo's holder knows."""
+        key = hashlib.sha256(data).hexdigest()
+        return self.scenes.get_or_analyze(key, lambda: self.analyze_photo(data, request))
+
+    def apply_corrections(self, scene: Scene, corrections: Mapping[str, Any]) -> Scene:
+        """Apply corrections, decoding any mask within the operator's limit."""
+        return pipeline.apply_corrections(scene, corrections, self.config.max_pixels)
+
+    def fit_scene(
+        self, scene: Scene, request: FitRequest, decision: Decision | None = None
+    ) -> EncodedImage:
+        """Return the bytes that the command would write, planning unless given a ``decision``."""
+        raise_if_cancelled()
+        decision = decision or pipeline.plan_request(scene, request)[0]
+        plan = decision.plan
+        pixel_count = pipeline.validate_render_size(plan, scene.photo, self.limits.max_pixels)
+        with self._pixel_budget.reserve_pixels(pixel_count):
+            raise_if_cancelled()
+            result = pipeline.render_decision(scene, request, decision)
+            raise_if_cancelled()
+            encoded = encode_without_gil(result, self.config.timeout)
+        self.metrics.results.labels(plan.method, str(bool(encoded.review)).lower()).inc()
+        row = describe_decision(scene, request.target, decision)
+        row |= {"review": encoded.review, "notes": encoded.notes}
+        return EncodedImage(encoded.data, encoded.format, request.target.slug, row)
 
 
-async def _service(request: Request) -> Service:
+async def _get_service(request: Request) -> Service:
     return request.app.state.service
 
 
-ServiceOf = Annotated[Service, Depends(_service)]
+ServiceDependency = Annotated[Service, Depends(_get_service)]

@@ -4,10 +4,10 @@ import hmac
 import os
 from urllib.parse import quote, urlencode
 
-RENDITIONS = "/renditions/"
+RENDITIONS_PREFIX = "/renditions/"
 
 
-def signature(key: str, url: bytes) -> str:
+def compute_signature(key: str, url: bytes) -> str:
     """``url`` is the path and query exactly as they are sent, up to ``&sig=``."""
     return hmac.new(os.fsencode(key), url, "sha256").hexdigest()
 
@@ -15,5 +15,5 @@ def signature(key: str, url: bytes) -> str:
 def rendition_url(path: str, to: str, *, key: str | None = None, **parameters: object) -> str:
     """The URL, from its first slash, of a photo in the served folder. ``key`` signs it."""
     named = {name.replace("_", "-"): value for name, value in parameters.items()}
-    url = f"{RENDITIONS}{quote(path)}?{urlencode({'to': to, **named}, doseq=True)}"
-    return f"{url}&sig={signature(key, url.encode())}" if key else url
+    url = f"{RENDITIONS_PREFIX}{quote(path)}?{urlencode({'to': to, **named}, doseq=True)}"
+    return f"{url}&sig={compute_signature(key, url.encode())}" if key else url

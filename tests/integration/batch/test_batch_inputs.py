@@ -15,7 +15,7 @@ from anyratio.batch.path_lists import read_path_list
 from anyratio.cli.console import run_and_report
 from anyratio.config.targets import resolve_targets
 from anyratio.core.errors import UsageError
-from anyratio.core.options import parse_byte_count
+from anyratio.core.validation import parse_byte_count
 from tests.support.batch_jobs import (
     Copy,
     create_files,

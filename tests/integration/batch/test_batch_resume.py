@@ -34,7 +34,7 @@ from tests.support.paths import STORED
 from tests.support.scenes import encode_sample, load_sample, make_noise
 
 INPUT_DIRECTORY, OUTPUT_DIRECTORY = Path("in"), Path("out")
-JOB = FitJob(resolve_targets(["1:1", "30x60"]), PlanOptions("crop"))
+JOB = FitJob(resolve_targets(["1:1", "30x60"]), PlanOptions(method="crop"))
 
 
 pytestmark = pytest.mark.slow
@@ -103,7 +103,7 @@ def test_resume_corrections_invalidate_only_their_photo(first_rows):
     "change",
     [
         {"quality": 50},
-        {"settings": PlanOptions("extend", "white")},
+        {"settings": PlanOptions(method="extend", fill="white")},
         {"focus": (5, 5)},
         {"plans": True},
         {"template": Template("{target}/{stem}")},
@@ -186,7 +186,9 @@ def test_force_identical_files_are_not_rewritten(first_rows):
 
 def test_writer_identical_targets_share_one_file(first_rows):
     targets = resolve_targets(["2:1@200w,400w"])
-    job = FitJob(targets, PlanOptions("crop", enlarge=False), template=Template("{stem}-{width}w"))
+    job = FitJob(
+        targets, PlanOptions(method="crop", enlarge=False), template=Template("{stem}-{width}w")
+    )
     out = Path("widths")
     assert run_and_list_redone(job.select_parts(["2:1@200w"]), out=out) == ["a-120w", "b-120w"]
     assert run_and_list_redone(job, out=out) == ["a-120w", "b-120w"]
@@ -255,7 +257,7 @@ def test_report_skipped_results_keep_flags_and_previews(monkeypatch):
     INPUT_DIRECTORY.mkdir()
     load_sample("astronaut.png").save(INPUT_DIRECTORY / "a.jpg")
     load_sample("coffee.png").save(INPUT_DIRECTORY / "b.jpg")
-    job = FitJob(resolve_targets(["3:4", "3000x1000"]), PlanOptions("extend", "blur"))
+    job = FitJob(resolve_targets(["3:4", "3000x1000"]), PlanOptions(method="extend", fill="blur"))
     rows, page = run_with_report(job)
     assert any(row["review"] for row in rows)
 

@@ -345,7 +345,7 @@ def test_a_dropped_folder_and_pasted_photos_keep_apart(page, tmp_path):
     assert files["corrections/image-2.png"] == plain(3)
     # The sidecar must cancel what the folder's file still says.
     (shoot / "a.png.anyratio.json").write_bytes(files["corrections/shoot/a.png.anyratio.json"])
-    assert anyratio.analyse(shoot / "a.png").chosen_focus is None
+    assert anyratio.analyse(shoot / "a.png").overrides.focus is None
 
 
 def test_a_busy_absent_or_forgetful_server_loses_nothing(visit):

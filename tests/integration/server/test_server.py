@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import anyratio
-from anyratio.server.pictures import content_disposition, safe_stem
+from anyratio.server.responses import build_content_disposition, sanitize_stem
 from tests.support.polling import TIMEOUT_SECONDS, wait_until
 from tests.support.scenes import encode_sample, load_sample, make_box_mask, make_noise
 from tests.support.servers import serving
@@ -163,10 +163,10 @@ def test_a_path_in_place_of_an_upload_is_never_opened(server, tmp_path):
 
 @given(st.text(st.characters(), max_size=300) | st.sampled_from(['a";x="\r\nb', "..\\..\\c", ".."]))
 def test_any_file_name_stays_one_name(name):
-    stem = safe_stem(name)
+    stem = sanitize_stem(name)
     assert not re.search(r'^\.|[/\\:"\r\n\0]', stem)
     assert 0 < len(stem.encode()) < 200
-    header = content_disposition(f"{stem}.jpg")
+    header = build_content_disposition(f"{stem}.jpg")
     assert header.isascii()
     assert header.isprintable()
     assert header.count('"') == header.count(";") == 2

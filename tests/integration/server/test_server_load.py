@@ -15,8 +15,8 @@ from starlette.exceptions import HTTPException
 import anyratio
 from anyratio.server import ServerConfig, encoding, rendition_url, service
 from anyratio.server.app import create_app
-from anyratio.server.scenes import SceneCache
-from anyratio.server.work import PixelBudget, WorkQueue
+from anyratio.server.scene_cache import SceneCache
+from anyratio.server.work_queue import PixelBudget, WorkQueue
 from tests.support.polling import TIMEOUT_SECONDS, wait_until
 from tests.support.scenes import encode_sample, make_noise
 

@@ -6,21 +6,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from anyratio import api
+from anyratio import pipeline
 from anyratio.batch.jobs.base import WORKER_BYTES, Job, JobOutput, JobResult, Row, format_error
 from anyratio.batch.naming import Template
 from anyratio.batch.signature import compute_signature
-from anyratio.config.targets import apply_file_constraints
 from anyratio.core.errors import AnyratioError
-from anyratio.core.options import FORMAT_SUFFIXES, QUALITY, PlanOptions
+from anyratio.core.fills import get_fill_spec
+from anyratio.core.formats import FORMAT_SUFFIXES
+from anyratio.core.options import EncodeOptions, Limits, PlanOptions
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.description import describe_decision
 from anyratio.image_io.encoding import encode_map
-from anyratio.output_constraints import collect_encoding_flags
+from anyratio.image_io.source import Photo
 from anyratio.perception.crop_scorer import load_cropper
 from anyratio.perception.finder import load_finder
-from anyratio.planning.planner import Decision, make_decisions
+from anyratio.planning.planner import Decision
 from anyratio.report import result_preview, source_preview
 from anyratio.result import Result
 from anyratio.runtime import resources
@@ -48,8 +49,9 @@ class FitJob(Job):
     targets: tuple[Target, ...]
     settings: PlanOptions
     formats: tuple[str, ...] = ()  # Pillow's names; none keeps the source's
-    quality: int = QUALITY
-    max_bytes: int | None = None
+    encode_options: EncodeOptions = field(default_factory=EncodeOptions)
+    limits: Limits = field(default_factory=Limits)
+    target_names: frozenset[str] = field(default=frozenset(), compare=False)
     alternatives: int = 1
     subject: Path | None = None
     keep: tuple[tuple[float, ...], ...] | None = None
@@ -62,20 +64,33 @@ class FitJob(Job):
     template: Template = field(default_factory=Template)
     previews: bool = field(default=False, compare=False)
 
+    def make_request(self, target: Target) -> pipeline.FitRequest:
+        """Return the request for one target, in the first format. Raise UsageError if invalid."""
+        encode = replace(self.encode_options, format=next(iter(self.formats), None))
+        return pipeline.FitRequest(target, self.settings, encode, self.limits, self.target_names)
+
     def __call__(self, path: Path) -> JobResult:
-        scene = api.analyse(
-            path,
-            subject=self.subject,
-            keep=self.keep,
-            focus=self.focus,
+        photo, failures = Photo(path, self.limits.max_pixels), []
+        for target in self.targets:
+            try:
+                self.make_request(target).validate_frame_count(photo.frame_count)
+            except AnyratioError as error:
+                failures.append(_failure(path, target, format_error(path, error)))
+        if len(failures) == len(self.targets):  # spares decoding a long animation
+            return JobResult(failures)
+        scene = pipeline.analyze_photo(
+            photo,
             finder=load_finder(self.weights),
             cropper=load_cropper(self.cropper) if self.cropper else None,
-            max_pixels=self.settings.max_pixels,
+            max_pixels=self.limits.max_pixels,
+            hints={"subject": self.subject, "keep": self.keep, "focus": self.focus},
         )
 
         def attempt(target: Target) -> list[JobOutput]:
             try:
-                decisions = make_decisions(scene, target, self.settings, self.alternatives)
+                decisions = pipeline.plan_request(
+                    scene, self.make_request(target), self.alternatives
+                )
                 return [
                     outcome
                     for number, decision in enumerate(decisions, 1)
@@ -106,10 +121,7 @@ class FitJob(Job):
         blank = JobOutput(target.name + mark, row, {}, prefix=before, part=target.name)
         outcomes = [blank]
         if self.pictures:
-            ruled = apply_file_constraints(target, next(iter(self.formats), None), self.max_bytes)
-            result = api.render_decision(
-                scene, ruled, decision, max_pixels=self.settings.max_pixels
-            )
+            result = pipeline.render_decision(scene, self.make_request(target), decision)
             shown = blank._replace(preview=result_preview(result, picture=self.previews))
             formats = self.formats if self.formats and not target.format else [result.format]
             outcomes = [self._encoded(shown, result, name, after) for name in formats]
@@ -126,10 +138,9 @@ class FitJob(Job):
     def _encoded(
         self, outcome: JobOutput, result: Result, format_name: str, after: str
     ) -> JobOutput:
-        data = result.encode(format_name, self.quality)
-        review = result.review + collect_encoding_flags(result, format_name, len(data))
+        data, _, review, notes = pipeline.encode_result(result, format_name)
         return outcome._replace(
-            row=outcome.row | {"review": review, "notes": result.notes},
+            row=outcome.row | {"review": review, "notes": notes},
             files={after + FORMAT_SUFFIXES[format_name][0]: data},
         )
 
@@ -149,7 +160,7 @@ class FitJob(Job):
 
     @property
     def requires_gpu(self) -> bool:
-        return self.settings.fill == "diffusion"
+        return get_fill_spec(self.settings.fill).needs_gpu
 
     @property
     def writes_files(self) -> bool:

@@ -157,7 +157,7 @@ class FactoryJob(Job):
         barred = regions.dilate_mask(
             regions.compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80
         )
-        if self.detector and not scene.chosen_subject:
+        if self.detector and not scene.has_user_mask:
             faces = [face.rescale_outward(scene.size, scene.proxy_size) for face in scene.faces]
             found = self.detector(scene.proxy)
             subject = subjects.named_subject(scene.subject, found, self.recipe.classes, faces)
@@ -167,8 +167,8 @@ class FactoryJob(Job):
                         True  # the map may miss a lesser one, and copies would count
                     )
         else:
-            subject = subjects.unnamed_subject(scene.subject, own=scene.chosen_subject)
-        return Source(scene.proxy, barred, subject, scene.chosen_subject)
+            subject = subjects.unnamed_subject(scene.subject, own=scene.has_user_mask)
+        return Source(scene.proxy, barred, subject, scene.has_user_mask)
 
     def _canvas(
         self, source: Source, caption: str, rng: np.random.Generator

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from anyratio.config.targets import load_targets
 from anyratio.core.errors import UsageError
-from anyratio.core.options import PHOTO_SUFFIXES
+from anyratio.core.formats import PHOTO_SUFFIXES
 
 # Only a target counts as a suffix, so masks and other photos' results are never taken for one.
 _TARGETS = (r"[0-9.]+x[0-9.]+(?:px|_[0-9]+w)?", "free", *load_targets())

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from anyratio.core.fills import get_fill_spec
 from anyratio.core.geometry import Box
-from anyratio.core.options import PlanOptions, is_inpainting_fill
+from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
@@ -31,7 +32,7 @@ _CLEARANCE = 0.035  # kept around what is held, as a share of its size
 def cost(scene: Scene, plan: Plan, harm: PlanMetrics) -> float:
     """One unit is about as bad as losing a main face, or a quarter of a clear subject."""
     loss = (
-        100 * (harm.keep_cut or harm.keep_narrowed)
+        100 * (harm.keep_cut or harm.keep_narrowed or harm.is_focus_lost)
         + 2.0 * harm.faces_cut
         + 1.0 * harm.faces_left_out
         + 7.0 * min(max(harm.head_cut - 0.035, 0), 0.13)
@@ -41,7 +42,7 @@ def cost(scene: Scene, plan: Plan, harm: PlanMetrics) -> float:
     )
     distortion = 0.25 * harm.squeezed
     invention = 0.3 * harm.invented
-    if plan.paints and is_inpainting_fill(plan.fill):
+    if plan.paints and get_fill_spec(plan.fill).is_inpainting:
         invention += 1.4 * harm.implausible + 0.5 * harm.invents_subject
     elif plan.paints:
         invention += _PLAIN_MARGIN
@@ -52,7 +53,7 @@ def product_box(scene: Scene, target: Target, settings: PlanOptions) -> Box | No
     """Everything to keep whole, if this is a product shot or is to be treated as one."""
     plain = scene.backdrop and scene.backdrop.color
     asked = settings.whole or target.coverage
-    if not (asked or (plain and scene.chosen_focus is None)):
+    if not (asked or (plain and scene.overrides.focus is None)):
         return None
     if scene.backdrop and plain:
         boxes = [*regions.collect_user_boxes(scene), *scene.main_faces]
@@ -79,7 +80,7 @@ def _alternatives(scene: Scene, target: Target, settings: PlanOptions) -> Iterat
         masks += [mask | regions.compute_text_mask(scene) for mask in masks]
     clear = scene.compute_mask_bounds(must_be_seen(scene)) if any(target.safe) else None
     # Patches smear a busy edge, and then a blurred margin looks better.
-    fills = ["patch", "blur"] if settings.fill == "patch" else [settings.fill]
+    fills = list(filter(None, [settings.fill, get_fill_spec(settings.fill).fallback]))
     for box in dict.fromkeys(filter(None, map(scene.compute_mask_bounds, masks))):
         hold = box.expand(*[_CLEARANCE] * 4).intersect(Box.from_size(scene.size))
         for fill, safe in itertools.product(fills, dict.fromkeys([None, clear])):
@@ -100,7 +101,8 @@ def plan_auto(scene: Scene, target: Target, settings: PlanOptions) -> tuple[Plan
     options = [(crop, measure_plan(scene, target, crop))]
     # Whoever sets a focal point has said where to crop, unless their own rules are broken.
     harm = options[0][1]
-    decided = scene.chosen_focus is not None and not (harm.keep_cut or harm.hidden)
+    is_broken = harm.keep_cut or harm.is_focus_lost or harm.is_mask_cut or harm.hidden
+    decided = scene.overrides.focus is not None and not is_broken
     if not decided and cost(scene, *options[0]) > _ALTERING:
         options += [
             (p, measure_plan(scene, target, p)) for p in _alternatives(scene, target, settings)

@@ -127,12 +127,17 @@ def _costs(scene: Scene, axis: Axis, length: int) -> Line:
     starts = np.arange(scene.size[axis] - length + 1) / length
     extent = scene.size[axis] / length
     cost = np.zeros_like(starts)
-    for box in scene.keep:
+    for box in scene.overrides.keep:
         low, high = np.array(box.span(axis)) / length
         outside = _outside(starts, low, high)
         cost += _KEEP * (outside + ((outside > 1e-9) & (outside < 1)))
-    if scene.chosen_focus is not None:
-        return cost + _FOCUS * np.abs(starts + 0.5 - scene.chosen_focus[axis] / length)
+    if scene.overrides.focus is not None:
+        offsets = np.abs(starts + 0.5 - scene.overrides.focus[axis] / length)
+        if scene.has_user_mask and (bounds := scene.compute_mask_bounds(scene.subject > 0.5)):
+            # The point stays in view, but gives up the center to keep the user's mask.
+            low, high = np.array(bounds.span(axis)) / length
+            cost += _KEEP / 10 * (offsets > 0.5) + 4 * _FOCUS * _outside(starts, low, high)
+        return cost + _FOCUS * offsets
     for face, weight in zip(scene.faces, _even_handed_weights(scene), strict=True):
         cost += weight * _face_cost(starts, extent, face, axis, length)
     # The map has no detail finer than its cells, so a few hundred positions describe its cost.

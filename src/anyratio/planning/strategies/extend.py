@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from anyratio.core.fills import get_fill_spec
 from anyratio.core.geometry import AXES, Axis, Box, Margins, get_other_axis
-from anyratio.core.options import PlanOptions, is_inpainting_fill
+from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan, orient_along_axis
 from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.core.target import Target
@@ -34,12 +35,12 @@ def _solid(scene: Scene) -> Mask:
         scene
     ) | regions.rasterize_boxes(scene, faces)
     # Margins are painted once for all frames, so they cannot continue what moves.
-    return solid if scene.motion is None else solid | scene.motion
+    return solid if scene.analysis.motion is None else solid | scene.analysis.motion
 
 
 def runs_off(scene: Scene, box: Box, axis: Axis) -> list[bool]:
     """Whether the subject leaves the box at the start, and at the end, of an axis."""
-    if scene.backdrop and scene.backdrop.trimmed:
+    if scene.backdrop and scene.backdrop.is_trimmed:
         return [False, False]
     # The network's maps fade in the last few cells, except on a backdrop, where edges are sharp.
     bands = _edges(
@@ -78,7 +79,7 @@ def busyness(scene: Scene, box: Box, axis: Axis) -> list[float]:
 def margin_before(scene: Scene, box: Box, axis: Axis, extra: int, fill: str) -> int:
     """How much of ``extra`` goes before the box along an axis; the rest goes after it."""
     blocked = runs_off(scene, box, axis)
-    if not is_inpainting_fill(fill) and not scene.backdrop:
+    if not get_fill_spec(fill).is_inpainting and not scene.backdrop:
         return extra // 2  # bands that show as bands look best even
     if any(blocked):
         return extra // 2 if all(blocked) else extra * blocked[1]
@@ -113,14 +114,15 @@ def with_fill(plan: Plan, scene: Scene, settings: PlanOptions) -> Plan:
     if not plan.paints:
         return plan
     barred = regions.compute_exclusion_mask(scene)
-    if plan.fill != "patch" or settings.preset == "paper":
+    fallback = get_fill_spec(plan.fill).fallback
+    if fallback is None or settings.preset == "paper":
         return replace(plan, barred=barred)
     # Patches cannot continue a subject, and they need some background to copy.
     hopeless = barred[scene.get_proxy_slices(plan.box)].all() or invents_subject(scene, plan)
     color = scene.backdrop and scene.backdrop.color
-    if scene.backdrop and color and (hopeless or scene.backdrop.trimmed or not color[3]):
+    if scene.backdrop and color and (hopeless or scene.backdrop.is_trimmed or not color[3]):
         return replace(plan, fill="#" + bytes(color).hex(), repaint=None)
-    return replace(plan, fill="blur", repaint=None) if hopeless else replace(plan, barred=barred)
+    return replace(plan, fill=fallback, repaint=None) if hopeless else replace(plan, barred=barred)
 
 
 def with_margins(plan: Plan, scene: Scene, target: Target, settings: PlanOptions) -> Plan:

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from anyratio.core.fills import get_fill_spec
 from anyratio.core.geometry import Box, get_other_axis
-from anyratio.core.options import PlanOptions, is_inpainting_fill
+from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan, orient_along_axis
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
@@ -20,7 +21,7 @@ def plan_retarget(
     axis = target.find_excess_axis(scene.size)
     length = target.compute_largest_size(scene.size)[axis]
     box, shrink, scars = Box.from_size(scene.size), None, None
-    if length < scene.size[axis] and settings.shrinker == "squeeze":
+    if length < scene.size[axis] and settings.shrink_method == "squeeze":
         box, shrink = squeeze(scene, axis, length, settings.subject_tolerance)
     elif length < scene.size[axis]:
         columns = seam_carving.carve_proxy(scene, axis, length, energy, settings.subject_tolerance)
@@ -29,7 +30,11 @@ def plan_retarget(
     plan = with_margins(Plan(scene.size, box, box.size, shrink), scene, target, settings)
 
     # A blur, a colour or a still patch in an animation would be worse than the scar.
-    if scars is None or scene.motion is not None or not is_inpainting_fill(plan.fill):
+    if (
+        scars is None
+        or scene.analysis.motion is not None
+        or not get_fill_spec(plan.fill).is_inpainting
+    ):
         return plan
     if settings.preset == "paper" and any(plan.margins):
         across = orient_along_axis(scars, get_other_axis(axis))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from anyratio.core.fills import get_fill_spec
 from anyratio.core.geometry import Axis, Box
 from anyratio.core.options import PlanOptions
 from anyratio.core.plan import FULL_SHIFT, Plan, Shrink, orient_along_axis
@@ -116,7 +117,7 @@ def scars(columns: Columns, scene: Scene, axis: Axis, settings: PlanOptions) -> 
     flagged &= ~carved(regions.compute_hard_constraint_mask(scene, []))
     if settings.preset != "paper":
         flagged &= ~carved(regions.compute_protected_mask(scene))
-        if settings.fill == "patch":
+        if get_fill_spec(settings.fill).fallback:
             # Patches trade detail for smoothness, which only pays where a join really shows.
             step = np.diff(carved(structure.scene_luma(scene)), axis=1, prepend=0)
             joined = np.diff(columns, axis=1, prepend=columns[:, :1]) > settings.threshold

@@ -63,7 +63,7 @@ def alternatives(scene: Scene, target: Target, area: float | None, first: Box | 
 @cache_per_scene
 def _precious(scene: Scene) -> Mask:
     """What a tighter crop should not lose. A portrait may lose its body."""
-    if scene.chosen_focus is not None:  # whoever set it has said what may go
+    if scene.overrides.focus is not None and not scene.has_user_mask:  # the point decides
         return np.zeros(scene.subject.shape, bool)
     subject = (
         regions.compute_subject_mask(scene)
@@ -75,7 +75,10 @@ def _precious(scene: Scene) -> Mask:
 
 
 def _heads(scene: Scene) -> list[Box]:
-    whole, faces = Box.from_size(scene.size), scene.main_faces if scene.chosen_focus is None else []
+    whole, faces = (
+        Box.from_size(scene.size),
+        scene.main_faces if scene.overrides.focus is None else [],
+    )
     return [
         regions.expand_face_to_head(face).expand(0.1, 0.1, 0.1, 0.15).intersect(whole)
         for face in faces
@@ -163,15 +166,15 @@ def _harm(scene: Scene, target: Target, boxes: Boxes) -> Values:
     harm = _LOSS * worse(_held(scene, precious * (1 + _TOP_BIAS * below[:, None] ** 2), boxes))
     lengths = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
     inward = lengths * (1, 1, -1, -1)
-    if scene.chosen_focus is None:
+    if scene.overrides.focus is None:
         subject = regions.compute_subject_mask(scene) & ~bodies(scene)
         harm += _CRAMPED * worse(_held(scene, subject, boxes + _RIM * inward))
-    for box in scene.keep:
+    for box in scene.overrides.keep:
         harm += _FORBIDDEN * (worse(_inside(boxes, box)) > 0)
     for face, weight in zip(scene.faces, scene.face_weights, strict=True):
         inside, needed = (
             _inside(boxes, face),
-            weight > MIN_MAIN_FACE_WEIGHT and scene.chosen_focus is None,
+            weight > MIN_MAIN_FACE_WEIGHT and scene.overrides.focus is None,
         )
         broken = (inside > 0) & (inside < 1) & ((inside < inside[0]) | (inside[0] == 0))
         harm += _FORBIDDEN * (broken | (needed & (inside < inside[0])))
@@ -180,8 +183,8 @@ def _harm(scene: Scene, target: Target, boxes: Boxes) -> Values:
     if any(target.safe):
         clear = boxes + inward * target.safe
         harm += _LOSS * worse(_held(scene, must_be_seen(scene), clear))
-    if scene.chosen_focus is not None:
-        offsets = ((boxes[:, :2] + boxes[:, 2:]) / 2 - scene.chosen_focus) / lengths[:, :2]
+    if scene.overrides.focus is not None:
+        offsets = ((boxes[:, :2] + boxes[:, 2:]) / 2 - scene.overrides.focus) / lengths[:, :2]
         harm += _OFF_FOCUS * np.hypot(*(offsets[:, axis] for axis in AXES))
     return harm
 

@@ -1,4 +1,4 @@
-"""The pictures that the page shows: the source, altered results, and overlays."""
+"""The images that the page shows: the source, altered results, and overlays."""
 
 import base64
 import io
@@ -9,59 +9,62 @@ import numpy as np
 from PIL import Image
 
 from anyratio import api
+from anyratio.core.options import EncodeOptions
 from anyratio.core.plan import Plan
+from anyratio.core.protocols import Source
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.image_io import color_management
-from anyratio.image_io.source import Photo
 from anyratio.imageops.arrays import FloatArray, Mask
 from anyratio.imageops.resize import compute_size_for_area
 from anyratio.output_constraints import apply_output_constraints
 from anyratio.planning import regions
 from anyratio.planning.metrics import compute_retained_mask
 
-_SOURCE_AREA = 1_500_000  # pixels; the decoding that analysis made is large enough for it
+_SOURCE_AREA = 1_500_000  # pixels; the decode used for analysis is large enough
 _RESULT_AREA = 600_000
-_QUALITY = 85
+_JPEG_QUALITY = 85
 
 
-def _encoded(picture: Image.Image) -> bytes:
+def _encode_preview(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
-    if picture.mode == "RGB":
-        picture.save(buffer, "JPEG", quality=_QUALITY)
+    if image.mode == "RGB":
+        image.save(buffer, "JPEG", quality=_JPEG_QUALITY)
     else:
-        picture.save(buffer, "PNG", compress_level=2)
+        image.save(buffer, "PNG", compress_level=2)
     return buffer.getvalue()
 
 
-def data_url(data: bytes) -> str:
-    kind = "png" if data.startswith(b"\x89PNG") else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+def make_data_url(data: bytes) -> str:
+    """Return a PNG or JPEG as a data URL."""
+    subtype = "png" if data.startswith(b"\x89PNG") else "jpeg"
+    return f"data:image/{subtype};base64,{base64.b64encode(data).decode()}"
 
 
-def stencil(values: FloatArray | Mask) -> str:
-    """White, and opaque where a map is 1. The page gives it a colour."""
-    picture = Image.new("LA", values.shape[::-1], 255)
-    picture.putalpha(Image.fromarray(np.rint(values * np.float32(255)).astype(np.uint8)))
-    return data_url(_encoded(picture))
+def make_overlay(values: FloatArray | Mask) -> str:
+    """Return a data URL of a white image with an (H, W) map as alpha. The page tints it."""
+    image = Image.new("LA", values.shape[::-1], 255)
+    image.putalpha(Image.fromarray(np.rint(values * np.float32(255)).astype(np.uint8)))
+    return make_data_url(_encode_preview(image))
 
 
-def source_picture(photo: Photo) -> bytes:
-    small = photo.thumbnail(_SOURCE_AREA)
-    return _encoded(color_management.convert_profile(small, photo.metadata.profile, to_srgb=True))
+def encode_source_preview(photo: Source) -> bytes:
+    """Return a screen-sized sRGB copy."""
+    image = photo.make_thumbnail(_SOURCE_AREA)
+    profile = photo.metadata.profile
+    return _encode_preview(color_management.convert_profile(image, profile, to_srgb=True))
 
 
-def result_pictures(draft: Scene, source: bytes, target: Target, plan: Plan) -> dict[str, Any]:
-    """Nothing for a crop, which the page cuts from the source's picture itself."""
+def render_previews(scene: Scene, source: bytes, target: Target, plan: Plan) -> dict[str, Any]:
+    """Return the result and its overlays as data URLs; none for a crop, which the page draws."""
     if plan.method == "crop":
         return {}
-    small = replace(plan, size=compute_size_for_area(plan.size, _RESULT_AREA), ratio=None)
-    result = apply_output_constraints(api.apply_plan(source, small), target)
+    small_plan = replace(plan, size=compute_size_for_area(plan.size, _RESULT_AREA), ratio=None)
+    result = api.apply_plan(source, small_plan)
+    result = apply_output_constraints(result, target, EncodeOptions(format="png"))
+    removed = regions.rasterize_boxes(scene, [plan.box]) & ~compute_retained_mask(scene, plan)
     return {
-        "picture": data_url(_encoded(result.image)),
-        "painted": stencil(result.invented) if plan.paints else None,
-        "seams": plan.shrink
-        and stencil(
-            regions.rasterize_boxes(draft, [plan.box]) & ~compute_retained_mask(draft, plan)
-        ),
+        "picture": make_data_url(_encode_preview(result.image)),
+        "painted": make_overlay(result.invented) if plan.paints else None,
+        "seams": make_overlay(removed) if plan.shrink else None,
     }

@@ -46,7 +46,7 @@ export function undo(photo) {
 export function sidecar(photo, edit = photo.edit) {
   const { mask, ...fields } = edit;
   const cleared = Object.fromEntries(photo.inherited.map((key) => [key, null]));
-  const entries = Object.entries({ version: 1, ...cleared, ...fields, ...(mask && { subject: maskName(photo) }) });
+  const entries = Object.entries({ version: 2, source_size: photo.source?.size, ...cleared, ...fields, ...(mask && { subject: maskName(photo) }) }).filter(([, value]) => value !== undefined);
   return `{\n${entries.map(([key, value]) => `  "${key}": ${JSON.stringify(value)}`).join(",\n")}\n}\n`;
 }
 

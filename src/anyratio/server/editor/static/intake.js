@@ -27,7 +27,9 @@ export function fileBeside(photo, path) {
 
 /** Its folder's manifest and its sidecar, where they came too. A renamed photo has lost its claim. */
 export function savedCorrections(photo) {
-  const names = photo.hasNoFile ? [] : ["anyratio.json", `${photo.name}.anyratio.json`];
+  const stem = photo.name.replace(/\.[^.]*$/, "");
+  const sidecarStems = stem === photo.name || fileBeside(photo, stem) ? [photo.name] : [stem, photo.name];
+  const names = photo.hasNoFile ? [] : ["anyratio.json", ...sidecarStems.map((name) => `${name}.anyratio.json`)];
   return names.map((name) => fileBeside(photo, name)).filter(Boolean);
 }
 

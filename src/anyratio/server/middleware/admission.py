@@ -7,25 +7,25 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from anyratio.server.access import check_access
-from anyratio.server.errors import refusal_response
+from anyratio.server.errors import make_error_response
+from anyratio.server.middleware.access import check_access
 from anyratio.server.service import Service
 
-_ALWAYS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
+_SECURITY_HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY"}
 
 
-class Gate:
+class AdmissionMiddleware:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._config, self._work = app, service.config, service.work
-        self._bodies = 0
+        self._upload_count = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
 
-        async def with_headers(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_ALWAYS)
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
             await send(message)
 
         request = HTTPConnection(scope)
@@ -35,36 +35,36 @@ class Gate:
             check_access(request, self._config)
             if has_body:
                 self._check_size(length)
-                self._work.check_room(self._bodies)
-        except HTTPException as refusal:
-            return await refusal_response(refusal)(scope, receive, with_headers)
-        self._bodies += has_body
+                self._work.check_capacity(self._upload_count)
+        except HTTPException as error:
+            return await make_error_response(error)(scope, receive, send_with_headers)
+        self._upload_count += has_body
         try:
-            await self._app(scope, self._bounded(receive), with_headers)
+            await self._app(scope, self._limit_body(receive), send_with_headers)
         finally:
-            self._bodies -= has_body
+            self._upload_count -= has_body
 
     def _check_size(self, length: int) -> None:
         if length > self._config.max_upload_bytes:
             limit = self._config.max_upload_mb
-            raise HTTPException(413, f"the upload is past this server's limit of {limit:g} MB")
+            raise HTTPException(413, f"the upload exceeds this server's limit of {limit:g} MB")
 
-    def _bounded(self, receive: Receive) -> Receive:
-        seconds, received = self._config.timeout, 0
+    def _limit_body(self, receive: Receive) -> Receive:
+        seconds, byte_count = self._config.timeout, 0
         deadline: float | None = asyncio.get_running_loop().time() + seconds
 
-        async def bounded() -> Message:
-            nonlocal deadline, received
+        async def receive_limited() -> Message:
+            nonlocal deadline, byte_count
             try:
                 async with asyncio.timeout_at(deadline):
                     message = await receive()
             except TimeoutError:
-                cause = f"the upload did not arrive within {seconds:g} seconds"
-                raise HTTPException(408, cause, {"Connection": "close"}) from None
-            received += len(message.get("body", b""))
-            self._check_size(received)
+                detail = f"the upload did not arrive within {seconds:g} seconds"
+                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            byte_count += len(message.get("body", b""))
+            self._check_size(byte_count)
             if not message.get("more_body"):
-                deadline = None  # what follows only waits to hear of a disconnection
+                deadline = None  # later calls only wait for a disconnect
             return message
 
-        return bounded
+        return receive_limited

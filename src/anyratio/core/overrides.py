@@ -1,0 +1,54 @@
+"""The user's corrections to one photo, in upright source pixels."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from anyratio.core.geometry import Box, Point
+from anyratio.core.options import Method
+from anyratio.core.target import Target
+from anyratio.imageops.arrays import FloatArray
+
+_RATIO_TOLERANCE = 0.005  # so that 1200x630 counts as 1.91:1
+
+
+class TargetOverride(NamedTuple):
+    """The correction for one target."""
+
+    box: Box | None = None
+    method: Method | None = None
+    fill: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Overrides:
+    """Corrections that outrank the analysis.
+
+    Attributes:
+        subject: A proxy-sized mask, 0..1, that replaces the subject map.
+        keep: Boxes to keep whole.
+        focus: The point to center on.
+        is_focus_saved: Whether ``focus`` comes from a file. A mask argument then replaces it.
+        method: The method to use when the run's is "auto".
+        targets: Corrections by target name.
+    """
+
+    subject: FloatArray | None = field(default=None, repr=False)
+    keep: tuple[Box, ...] = ()
+    focus: Point | None = None
+    is_focus_saved: bool = False
+    method: Method = "auto"
+    targets: Mapping[str, TargetOverride] = field(default_factory=dict)
+
+    def get_target_override(self, target: Target) -> TargetOverride:
+        """Return the correction saved for ``target``'s name, or else the one for its ratio."""
+        for name in (target.name, target.name.partition("@")[0]):
+            if name in self.targets:
+                return self.targets[name]
+        for name, override in self.targets.items():
+            if target.ratio and ":" in name and "@" not in name:
+                ratio = Target.parse(name).ratio or 0
+                if math.isclose(ratio, target.ratio, rel_tol=_RATIO_TOLERANCE):
+                    return override
+        return TargetOverride()

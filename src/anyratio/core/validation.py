@@ -1,0 +1,27 @@
+"""Validation of scalar arguments."""
+
+import re
+from numbers import Integral
+
+from anyratio.core.errors import UsageError
+
+_BYTE_COUNT = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)\s*(?:([km])(i?))?b?")
+
+
+def validate_integer(name: str, value: object, minimum: int, maximum: int) -> None:
+    """Raise UsageError unless ``value`` is an integer in the inclusive range."""
+    if not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
+        raise UsageError(f"{name} must be an integer from {minimum} to {maximum}, got {value!r}")
+
+
+def parse_byte_count(value: int | str) -> int:
+    """Return a positive number of bytes for an integer or a size such as "200kB" or "1.5MiB".
+
+    Raises:
+        UsageError: If ``value`` is neither.
+    """
+    match = _BYTE_COUNT.fullmatch(str(value).strip().lower())
+    count = match and float(match[1]) * (1024 if match[3] else 1000) ** " km".index(match[2] or " ")
+    if not count or count < 1:
+        raise UsageError(f"max_bytes must be a size such as 200000, 200kB or 1.5MB, got {value!r}")
+    return round(count)

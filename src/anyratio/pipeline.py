@@ -1,0 +1,228 @@
+"""The one pipeline under the Python API, the batch runner and the server.
+
+The steps are ``analyze_photo``, ``plan_request``, ``render_decision`` and ``encode_result``. They
+enforce the limits, so front ends only translate their input into a ``FitRequest``.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from anyratio.config.corrections import find_unknown_targets, load_corrections
+from anyratio.core.errors import UsageError
+from anyratio.core.fills import CUSTOM_FILL, GENERATIVE_SOURCE_TYPE, get_fill_spec, parse_fill_color
+from anyratio.core.limits import MAX_PIXELS, compute_pixel_cost, validate_output_size
+from anyratio.core.options import CROP_METHODS, EncodeOptions, Limits, PlanOptions
+from anyratio.core.plan import Plan
+from anyratio.core.protocols import Composition, CropProposer, Painter, Source, SubjectFinder
+from anyratio.core.scene import PROXY_AREA, Analysis, PlanningContext, Scene
+from anyratio.core.target import Target
+from anyratio.image_io import color_management, encoding
+from anyratio.image_io.masks import read_subject_mask
+from anyratio.image_io.source import Photo, PhotoLike
+from anyratio.imageops.arrays import FloatArray, Pixels
+from anyratio.output_constraints import apply_output_constraints, collect_encoding_flags
+from anyratio.perception.crop_scorer import load_cropper
+from anyratio.perception.finder import load_finder
+from anyratio.perception.overrides import apply_overrides
+from anyratio.perception.scene_builder import analyze_proxy
+from anyratio.perception.temporal import analyze_animation
+from anyratio.planning.planner import Decision, make_decisions
+from anyratio.render import painters, renderer
+from anyratio.result import Result
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    """One target with its options. Construction rejects what is invalid for any photo.
+
+    Attributes:
+        target_names: The user's own target names, which corrections may also refer to.
+    """
+
+    target: Target
+    plan: PlanOptions = field(default_factory=PlanOptions)
+    encode: EncodeOptions = field(default_factory=EncodeOptions)
+    limits: Limits = field(default_factory=Limits)
+    target_names: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        target, method, max_ratio = self.target, self.plan.method, self.limits.max_ratio
+        if target.ratio is None and not target.is_source_shaped and method not in CROP_METHODS:
+            raise UsageError(f"target 'free' is a crop; method {method} needs a ratio or a size")
+        if target.ratio and max(target.ratio, 1 / target.ratio) > max_ratio:
+            raise UsageError(f"target {target.name!r} exceeds the limit of {max_ratio:g}:1")
+        self.validate_frame_count(1)
+
+    def validate_frame_count(self, frame_count: int) -> None:
+        """Raise UsageError if that many frames of the target's size would exceed the limit.
+
+        Front ends call it with the count from the header, before an animation is decoded.
+        """
+        if self.target.size and (self.plan.enlarge or frame_count == 1):
+            validate_output_size(self.target.size, frame_count, self.limits.max_pixels)
+
+
+class EncodedResult(NamedTuple):
+    data: bytes
+    format: str
+    review: list[str]  # the result's flags, and those that depend on the file
+    notes: list[str]
+
+
+def analyze_photo(
+    photo: PhotoLike | Photo,
+    *,
+    finder: SubjectFinder | None = None,
+    cropper: CropProposer | None = None,
+    max_pixels: int = MAX_PIXELS,
+    hints: Mapping[str, Any] | None = None,
+) -> Scene:
+    """Decode and analyze a photo, then apply its saved corrections and ``hints`` in that order.
+
+    Args:
+        photo: The source.
+        finder: Replaces the built-in subject finder.
+        cropper: Replaces the built-in crop proposer.
+        max_pixels: The limit on the photo and on masks.
+        hints: ``subject``, ``keep`` and ``focus``; None values are ignored.
+
+    Raises:
+        PhotoError: If the photo or a mask cannot be read.
+        UsageError: If a correction or hint is invalid.
+        ModelError: If a model is damaged or fails.
+    """
+    source = photo if isinstance(photo, Photo) else Photo(photo, max_pixels)
+    hints = {key: value for key, value in (hints or {}).items() if value is not None}
+    saved = load_corrections(source.path) if source.path else {}
+    subject_finder = finder or load_finder()
+
+    def analyze_frame(index: int) -> Analysis:
+        proxy = source.make_thumbnail(PROXY_AREA, index)
+        alpha = proxy.getchannel("A") if proxy.mode == "RGBA" else None
+        profile = source.metadata.profile
+        rgb = color_management.convert_profile(proxy.convert("RGB"), profile, to_srgb=True)
+        return analyze_proxy(rgb, alpha, source.size, subject_finder)
+
+    analysis = (
+        analyze_animation(source, analyze_frame) if source.frame_count > 1 else analyze_frame(0)
+    )
+    scene = Scene(source, analysis, PlanningContext(cropper or _run_default_cropper))
+    saved = {key: value for key, value in saved.items() if key not in hints}
+    scene = apply_corrections(scene, saved, max_pixels, is_saved=True)
+    return apply_corrections(scene, hints, max_pixels)
+
+
+def apply_corrections(
+    scene: Scene, corrections: Mapping[str, Any], max_pixels: int, *, is_saved: bool = False
+) -> Scene:
+    """Apply corrections keyed as in a sidecar, decoding any mask within ``max_pixels``."""
+    given = {key: value for key, value in corrections.items() if value is not None}
+    mask = given.get("subject")
+    is_array = isinstance(mask, list | tuple) or (isinstance(mask, np.ndarray) and mask.ndim != 3)
+    if mask is not None and not is_array:
+        given["subject"] = read_subject_mask(mask, max_pixels)
+    return apply_overrides(scene, given, is_saved=is_saved)
+
+
+def plan_request(scene: Scene, request: FitRequest, count: int = 1) -> list[Decision]:
+    """Return the decision for ``request``, then different crops: at most ``count`` in all.
+
+    Raises:
+        UsageError: If a result would exceed the request's limits.
+    """
+    unknown = find_unknown_targets(scene.overrides.targets, request.target, request.target_names)
+    decisions = make_decisions(scene, request.target, request.plan, count)
+    for decision in decisions:
+        validate_render_size(decision.plan, scene.photo, request.limits.max_pixels)
+        for name, is_misspelling in unknown.items():
+            messages = decision.review if is_misspelling else decision.notes
+            messages.append(f"correction for unknown target {name!r} not applied")
+    return decisions
+
+
+def validate_render_size(plan: Plan, source: Source, max_pixels: int) -> int:
+    """Return the pixel count that rendering allocates; raise UsageError above ``max_pixels``."""
+    # The window is resized to the output's scale before it is carved.
+    size = max(plan.size, plan.window_size, key=compute_pixel_cost)
+    validate_output_size(size, source.frame_count, max_pixels)
+    return compute_pixel_cost(size, source.frame_count)
+
+
+def render_plan(source: Source, plan: Plan, painter: Painter | None, max_pixels: int) -> Result:
+    """Render a plan on its photo, or on a copy of that photo at another scale.
+
+    Raises:
+        UsageError: If the photo's shape differs, or the result would exceed ``max_pixels``.
+    """
+    plan = plan.rescale(source.size)
+    validate_render_size(plan, source, max_pixels)
+    metadata = source.metadata
+    if plan.paints and painter is None:
+        painter = _load_painter(plan.fill, metadata.profile)
+    frames = renderer.render_frames(source, plan, painter)
+    for frame in frames:
+        frame.info = {"icc_profile": metadata.profile} if metadata.profile else {}
+    return Result(
+        frames=frames,
+        plan=plan,
+        review=list(source.review),
+        subject_kept=None,
+        format=encoding.choose_default_format(source.format, frames[0], animated=len(frames) > 1),
+        source_type=_get_source_type(plan, painter),
+        metadata=metadata,
+        source_path=source.original_path,
+        durations=source.durations,
+        plays=source.plays,
+        notes=list(source.notes),
+    )
+
+
+def render_decision(
+    scene: Scene, request: FitRequest, decision: Decision, painter: Painter | None = None
+) -> Result:
+    """Render a decision from ``plan_request``, and apply the target's and the request's rules."""
+    painter = painter if decision.plan.fill == CUSTOM_FILL else None
+    result = render_plan(scene.photo, decision.plan, painter, request.limits.max_pixels)
+    result = replace(
+        result,
+        review=list(decision.review),
+        notes=[*result.notes, *decision.notes],
+        subject_kept=decision.subject_kept,
+    )
+    return apply_output_constraints(result, request.target, request.encode)
+
+
+def encode_result(result: Result, format_name: str | None = None) -> EncodedResult:
+    """Encode in a Pillow format, by default the result's own, and collect the file's flags."""
+    format_name = format_name or result.format
+    data = result.encode(format_name)
+    review = result.review + collect_encoding_flags(result, format_name, len(data))
+    return EncodedResult(data, format_name, review, result.notes)
+
+
+def _run_default_cropper(rgb: Pixels, subject: FloatArray) -> Composition:
+    """Defers loading the network until a plan needs it."""
+    return load_cropper()(rgb, subject)
+
+
+def _load_painter(fill: str, profile: bytes | None) -> Painter:
+    color = parse_fill_color(fill)
+    if color is None:
+        return painters.load_painter(fill)
+    # Colors are specified in sRGB, but painted in the photo's own profile.
+    swatch = color_management.convert_profile(
+        Image.new("RGB", (1, 1), color[:3]), profile, to_srgb=False
+    )
+    return painters.make_color_painter((*swatch.tobytes(), color[3]))
+
+
+def _get_source_type(plan: Plan, painter: Painter | None) -> str | None:
+    """Return the IPTC digital source type that describes the alteration."""
+    if not plan.paints:
+        return None if plan.method == "crop" else "algorithmicallyEnhanced"
+    is_generative = getattr(painter, "generative", False)
+    return GENERATIVE_SOURCE_TYPE if is_generative else get_fill_spec(plan.fill).source_type

@@ -1,0 +1,1 @@
+"""Checks that run before a request reaches its route."""
