@@ -110,7 +110,7 @@ def test_half_a_face_is_never_a_good_crop():
     assert compute_retained_fraction(anyratio.make_plan(scene, "3:1"), face) == 1
 
 
-@pytest.mark.parametrize("colour", [(255, 255, 255), (12, 12, 12), (240, 220, 90), (0, 0, 0, 0)])
+@pytest.mark.parametrize("color", [(255, 255, 255), (12, 12, 12), (240, 220, 90), (0, 0, 0, 0)])
 @pytest.mark.parametrize("target", ["1:1", "9:16", "3:1", "3:2"])
 def test_a_product_is_whole_and_centered_on_the_same_backdrop(color, target):
     product = (40, 60, 420, 260)
@@ -199,7 +199,7 @@ def test_enlarging_is_flagged_only_when_it_shows():
     assert flags == [[], ["enlarged more than twice"]]
 
 
-@pytest.mark.parametrize("colour", [(255, 255, 255), (0, 0, 0, 0)])
+@pytest.mark.parametrize("color", [(255, 255, 255), (0, 0, 0, 0)])
 def test_the_product_target_meets_marketplace_rules(color):
     product = (100, 300, 1300, 900)
     result = anyratio.fit(

@@ -126,7 +126,7 @@ def test_a_face_is_never_cloned_into_a_margin(method, target):
 
 
 @pytest.mark.parametrize(
-    ("fill", "colour"),
+    ("fill", "color"),
     [("#102030", (16, 32, 48)), ("White", (255, 255, 255)), ("transparent", (0, 0, 0, 0))],
 )
 def test_a_color_fills_the_margins(fill, color):
