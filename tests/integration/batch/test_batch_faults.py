@@ -263,3 +263,52 @@ def test_write_name_taken_concurrently_keeps_other_file(monkeypatch):
         "a_copy.jpg": b"another's",
         "a-2_copy.jpg": b"a.jpg",
     }
+
+
+@pytest.mark.parametrize("names", [["await.jpg"], ["await.jpg", "b.jpg"]])
+def test_run_stalled_photo_times_out_and_others_finish(tmp_path, names):
+    create_files(INPUT_DIRECTORY, *names)
+    timeout = 0.2 if len(names) == 1 else 6  # a worker's start-up counts too
+    job = Copy(gate=tmp_path / "gate")
+    process = start_driver(job, [INPUT_DIRECTORY], OUTPUT_DIRECTORY, 2, timeout=timeout)
+    rows, _ = wait_for_driver(process)
+    assert rows[0]["error"] == f"in/await.jpg: timed out after {timeout} s; see --timeout"
+    assert process.returncode == 1
+    assert read_files(OUTPUT_DIRECTORY) == make_expected_copies(*names[1:])
+
+
+def test_run_concurrent_run_waits_for_lock(tmp_path):
+    create_files(INPUT_DIRECTORY, "await.jpg", "b.jpg")
+    job, arguments = Copy(gate=tmp_path / "gate"), ([INPUT_DIRECTORY], OUTPUT_DIRECTORY, 1)
+    first = start_driver(job, *arguments)
+    try:
+        wait_until(lambda: list(tmp_path.glob("*.waiting")))
+        second = start_driver(Copy(b"!", job.gate), *arguments)
+        assert second.stderr.readline().startswith("waiting for another run")
+    finally:
+        job.gate.touch()
+    wait_for_driver(first), wait_for_driver(second)
+    assert read_files(OUTPUT_DIRECTORY) == {
+        "await_copy.jpg": b"await.jpg!",
+        "b_copy.jpg": b"b.jpg!",
+    }
+
+
+def test_command_sigterm_removes_spooled_input(tmp_path, monkeypatch):
+    (temporary_directory := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary_directory))
+    process = start_driver(Copy(), ["-"], OUTPUT_DIRECTORY, 1, stdin=subprocess.PIPE)
+    wait_until(lambda: list(temporary_directory.glob("*/stdin")))
+    process.terminate()
+    wait_for_driver(process)
+    assert (process.returncode, list(temporary_directory.iterdir())) == (143, [])
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="requires /dev/full")
+def test_command_full_stdout_gives_one_error_line():
+    with Path("/dev/full").open("w") as full:
+        paths = create_files(INPUT_DIRECTORY, "a.jpg")
+        process = start_driver(Copy(), paths, OUTPUT_DIRECTORY, 1, stdout=full)
+    _, messages = wait_for_driver(process)
+    assert messages.endswith("error: cannot write to standard output: No space left on device\n")
+    assert process.returncode == 1

@@ -5,10 +5,12 @@ import pickle
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from PIL import Image
 
+from anyratio.batch import lock
 from anyratio.batch import s3 as s3_module
 from anyratio.batch.discovery import Input
 from anyratio.batch.executors import ray as cluster
@@ -190,6 +192,59 @@ def test_s3_resume_keeps_foreign_objects(s3, tmp_path):
     assert (results["03_copy.jpg"], results["03-2_copy.jpg"]) == (b"theirs", b"03.jpg!")
     with out._filesystem.open_input_stream((out / "01_copy.jpg").key) as stream:
         assert stream.metadata()["Content-Type"] == b"image/jpeg"
+
+
+def test_s3_failed_listing_never_drops_corrections(s3, tmp_path, monkeypatch):
+    urls = [s3 / f"{number:02}.jpg" for number in range(24)]
+    for url in urls:
+        url.write_bytes(b"photo")
+    (s3 / "anyratio.json").write_bytes(b"{malformed")
+    inputs, failures = [Input(url, Path()) for url in urls], [OSError("503")]
+    list_entries = S3Path.list_entries
+
+    def fail_once(path):
+        if failures:
+            raise failures.pop()
+        return list_entries(path)
+
+    monkeypatch.setattr(S3Path, "list_entries", fail_once)
+    first, *others = run_batch(Copy(), inputs, tmp_path / "out")
+    assert "503" in first["error"]
+    assert all("anyratio.json" in row["error"] for row in others)
+
+
+def test_s3_lock_second_run_waits(s3):
+    def raise_message(message):
+        raise TimeoutError(message)
+
+    with (
+        lock.lock_directory(s3, raise_message),
+        pytest.raises(TimeoutError, match="another run"),
+        lock.lock_directory(s3, raise_message),
+    ):
+        pass
+    with lock.lock_directory(s3, raise_message):
+        assert len((s3 / ".anyratio.jsonl").list_entries()) == 1
+
+
+def test_s3_stamp_matches_listing(s3):
+    (s3 / "a.jpg").write_bytes(b"photo")
+    assert s3.list_entries() == [("a.jpg", (s3 / "a.jpg").get_stamp())]
+    assert (s3 / "b.jpg").get_stamp() is None
+
+
+@pytest.mark.parametrize(
+    ("resolved", "expected"), [("eu-west-1", "eu-west-1"), (OSError, "us-west-2")]
+)
+def test_s3_region_is_resolved_for_each_bucket(resolved, expected):
+    with (
+        mock.patch.dict(
+            os.environ, AWS_REGION="us-west-2", AWS_ENDPOINT_URL="", AWS_ENDPOINT_URL_S3=""
+        ),
+        mock.patch("pyarrow.fs.resolve_s3_region", side_effect=[resolved]),
+        mock.patch("pyarrow.fs.S3FileSystem", dict),
+    ):
+        assert s3_module._get_filesystem.__wrapped__("photos")["region"] == expected
 
 
 def test_s3_access_denied_gives_one_line(s3, command, tmp_path):
