@@ -20,14 +20,14 @@ from anyratio.core.plan import Plan
 from anyratio.report import Preview, Report, result_preview, source_preview
 from tests.support.scenes import encode_sample, make_noise
 
-OUT = Path("fitted")
+OUTPUT_DIRECTORY = Path("fitted")
 SIZE = (1200, 800)
 SQUARE = Plan(SIZE, Box(200, 0, 1000, 800), (800, 800))
 EXTENDED = Plan(SIZE, Box.from_size(SIZE), (1200, 1200), margins=Margins(top=400), fill="blue")
 
 
 class Page(HTMLParser):
-    """A report as a browser's parser divides it."""
+    """A report, parsed as HTML."""
 
     def __init__(self, report):
         super().__init__()
@@ -42,15 +42,15 @@ class Page(HTMLParser):
     def handle_data(self, data):
         self.texts.setdefault(self._open, data)
 
-    def picture(self, number):
+    def get_image(self, number):
         return base64.b64decode(self.texts[f"p{number}"])
 
 
-def row(name="a.jpg", target="1:1", **changes):
+def make_row(name="a.jpg", target="1:1", **changes):
     return {
         "input": name,
         "target": target,
-        "output": str(OUT / name),
+        "output": str(OUTPUT_DIRECTORY / name),
         "method": "crop",
         "box": list(SQUARE.box),
         "size": list(SQUARE.size),
@@ -63,36 +63,41 @@ def row(name="a.jpg", target="1:1", **changes):
     } | changes
 
 
-def failure(name, target, error):
-    return dict.fromkeys(row()) | {"input": name, "target": target, "review": [], "error": error}
+def make_failure_row(name, target, error):
+    return dict.fromkeys(make_row()) | {
+        "input": name,
+        "target": target,
+        "review": [],
+        "error": error,
+    }
 
 
-def page_of(*rows):
-    report = Report(OUT)
+def make_page(*rows):
+    report = Report(OUTPUT_DIRECTORY)
     for each in rows:
         report.add([each], None, [None])
     return Page(report)
 
 
-def opened(data):
+def open_image(data):
     return Image.open(io.BytesIO(data))
 
 
-def test_failures_come_first_then_flagged_results_each_in_the_order_given():
-    page = page_of(
-        row("fine"),
-        row("z", review=["face cut"]),
-        failure("broken", "1:1", "damaged"),
-        row("a", review=["subject cut"]),
+def test_report_orders_failures_then_flagged_results():
+    page = make_page(
+        make_row("fine"),
+        make_row("z", review=["face cut"]),
+        make_failure_row("broken", "1:1", "damaged"),
+        make_row("a", review=["subject cut"]),
     )
     assert [card["input"] for card in page.cards] == ["broken", "z", "a", "fine"]
 
 
-def test_a_photo_that_fails_alike_for_several_targets_is_listed_once():
-    report = Report(OUT)
+def test_report_repeated_failure_is_listed_once():
+    report = Report(OUTPUT_DIRECTORY)
     for name in "ab":
         causes = {"1:1": f"{name}: damaged", "4:5": f"{name}: damaged", "3:1": "disk full"}
-        report.add([failure(name, *cause) for cause in causes.items()], None, [None] * 3)
+        report.add([make_failure_row(name, *cause) for cause in causes.items()], None, [None] * 3)
     assert [(card["input"], card["targets"], card["error"]) for card in Page(report).cards] == [
         ("a", ["1:1", "4:5"], "damaged"),
         ("a", ["3:1"], "disk full"),
@@ -101,77 +106,84 @@ def test_a_photo_that_fails_alike_for_several_targets_is_listed_once():
     ]
 
 
-def test_each_picture_is_embedded_once_and_the_flagged_ones_first():
-    report = Report(OUT)
-    rows = [row(), row(target="3:1", review=["face cut"])]
+def test_report_embeds_each_image_once_flagged_first():
+    report = Report(OUTPUT_DIRECTORY)
+    rows = [make_row(), make_row(target="3:1", review=["face cut"])]
     report.add(rows, b"source", [Preview(b"plain", None), Preview(b"doubtful", b"stencil")])
     page = Page(report)
     flagged, plain = page.cards
     assert report.html().count(base64.b64encode(b"source")) == 1
-    assert page.picture(flagged["source"]) == page.picture(plain["source"]) == b"source"
-    assert page.picture(flagged["picture"]) == b"doubtful"
-    assert page.picture(flagged["painted"]) == b"stencil"
-    assert page.picture(plain["picture"]) == b"plain" and plain["painted"] is None
+    assert page.get_image(flagged["source"]) == page.get_image(plain["source"]) == b"source"
+    assert page.get_image(flagged["picture"]) == b"doubtful"
+    assert page.get_image(flagged["painted"]) == b"stencil"
+    assert page.get_image(plain["picture"]) == b"plain" and plain["painted"] is None
     assert flagged["picture"] < plain["picture"]
 
 
 @pytest.mark.parametrize("text", ["</script><b>", "<!--<script>", "\"'&amp;%b", "\udcff", "\ud800"])
-def test_names_and_messages_stay_text(text):
-    page = page_of(failure("x", text, text), row(text, review=[text]), row("y"))
+def test_report_escapes_names_and_messages(text):
+    page = make_page(
+        make_failure_row("x", text, text), make_row(text, review=[text]), make_row("y")
+    )
     failed, flagged, _ = page.cards
     assert [failed["error"], *failed["targets"], flagged["input"], *flagged["review"]] == [text] * 4
-    assert page.tags == page_of().tags
+    assert page.tags == make_page().tags
     assert "<" not in page.texts["cards"]
 
 
 @pytest.mark.parametrize("name", ["sub/a b#1?.jpg", "100%25.jpg", "note:a.jpg", "é\udcff.jpg"])
-@pytest.mark.parametrize("folder", [OUT, OUT.absolute()])
-def test_a_link_leads_from_the_output_folder_to_the_file(name, folder):
-    link = urlsplit(page_of(row(output=str(folder / name))).cards[0]["link"])
+@pytest.mark.parametrize("directory", [OUTPUT_DIRECTORY, OUTPUT_DIRECTORY.absolute()])
+def test_report_links_are_relative_to_output_directory(name, directory):
+    link = urlsplit(make_page(make_row(output=str(directory / name))).cards[0]["link"])
     assert not (link.scheme or link.netloc or link.query or link.fragment)
     assert os.fsdecode(unquote_to_bytes(link.path)) == name
 
 
-def test_names_lose_only_the_folders_that_all_share():
-    page = page_of(row("shoot/day1/raw/a.jpg"), row("shoot/day2/raw/a.jpg"))
+def test_report_strips_only_common_directories():
+    page = make_page(make_row("shoot/day1/raw/a.jpg"), make_row("shoot/day2/raw/a.jpg"))
     assert [card["input"] for card in page.cards] == ["day1/raw/a.jpg", "day2/raw/a.jpg"]
 
 
-def test_the_page_refers_to_nothing_outside_itself():
-    addresses = [tag[key] for _, tag in page_of(row()).tags for key in {"src", "href"} & set(tag)]
+def test_report_has_no_external_references():
+    addresses = [
+        tag[key] for _, tag in make_page(make_row()).tags for key in {"src", "href"} & set(tag)
+    ]
     assert all(address.startswith("data:") for address in addresses)
-    assert b"://" not in Report(OUT).html()
+    assert b"://" not in Report(OUTPUT_DIRECTORY).html()
 
 
-def test_a_crop_has_its_own_picture_only_when_flagged_or_small_in_its_source():
+def test_report_crop_preview_only_if_flagged_or_small():
     result = anyratio.apply_plan(make_noise(SIZE), SQUARE)
     tight = anyratio.apply_plan(make_noise(SIZE), Plan(SIZE, Box(0, 0, 300, 300), (300, 300)))
     assert result_preview(result) == Preview(None, None)
-    assert opened(result_preview(replace(result, review=["face cut"])).picture).size == (400, 400)
-    assert opened(result_preview(tight).picture).size == (300, 300)
+    assert open_image(result_preview(replace(result, review=["face cut"])).picture).size == (
+        400,
+        400,
+    )
+    assert open_image(result_preview(tight).picture).size == (300, 300)
     assert result_preview(tight).painted is None
 
 
-def test_the_stencil_covers_exactly_what_was_painted():
+def test_preview_mask_matches_inpainted_region():
     result = anyratio.apply_plan(make_noise(SIZE), EXTENDED)
     preview = pickle.loads(pickle.dumps(result_preview(result)))
-    opacity = np.asarray(opened(preview.painted).getchannel("A"))
-    assert opacity.shape == opened(preview.picture).size[::-1] == (400, 400)
+    opacity = np.asarray(open_image(preview.painted).getchannel("A"))
+    assert opacity.shape == open_image(preview.picture).size[::-1] == (400, 400)
     assert (opacity[:133] == 255).all() and not opacity[133:].any()
 
 
-def both_previews(photo):
-    scene = anyratio.analyse(photo, finder=finds_nothing)
+def make_previews(photo):
+    scene = anyratio.analyse(photo, finder=find_nothing)
     result = anyratio.apply_plan(scene, EXTENDED)
-    return opened(source_preview(scene)), opened(result_preview(result).picture)
+    return open_image(source_preview(scene)), open_image(result_preview(result).picture)
 
 
-def finds_nothing(rgb):
+def find_nothing(rgb):
     blank = np.zeros(rgb.shape[:2], np.float32)
     return anyratio.Findings(blank, blank, np.zeros((0, 5), np.float32))
 
 
-def test_previews_are_srgb_and_carry_no_metadata():
+def test_preview_is_srgb_without_metadata():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     red_for_blue = (
         srgb.replace(b"rXYZ", b"swap").replace(b"bXYZ", b"rXYZ").replace(b"swap", b"bXYZ")
@@ -181,19 +193,19 @@ def test_previews_are_srgb_and_carry_no_metadata():
     photo = encode_sample(
         Image.new("RGB", SIZE, (200, 0, 0)), "PNG", icc_profile=red_for_blue, exif=exif
     )
-    for preview in both_previews(photo):
+    for preview in make_previews(photo):
         assert preview.getpixel((200, 250)) == pytest.approx((0, 0, 200), abs=8)
         assert not {"icc_profile", "exif", "xmp"} & set(preview.info)
 
 
-def test_previews_keep_transparency():
+def test_preview_keeps_transparency():
     photo = Image.new("RGBA", SIZE)
     photo.paste("white", (600, 0, *SIZE))
-    for preview in both_previews(photo):
+    for preview in make_previews(photo):
         assert preview.getpixel((20, 250))[3] == 0
         assert preview.getpixel((380, 250)) == pytest.approx((255,) * 4, abs=4)
 
 
-def test_the_report_loads_no_heavy_library():
+def test_report_import_loads_no_heavy_library():
     check = "import sys, anyratio.report; sys.exit(bool({'numba', 'torch'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", check], check=True)
