@@ -25,4 +25,8 @@ class UploadRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        return lambda request: handle(_UploadRequest(request.scope, request.receive))
+
+        async def handle_upload(request: Request) -> Response:
+            return await handle(_UploadRequest(request.scope, request.receive))
+
+        return handle_upload
