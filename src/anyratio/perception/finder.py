@@ -1,6 +1,8 @@
 """The subject network, run by ONNX Runtime."""
 
+import weakref
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -8,7 +10,9 @@ from PIL import Image
 from anyratio.core.protocols import Findings
 from anyratio.imageops.arrays import FloatArray, Pixels
 from anyratio.imageops.resize import resize_map
+from anyratio.perception.classes import FACE, HEAD, MIRRORED_KEYPOINTS
 from anyratio.perception.detection import compute_sigmoid, decode_grid, mirror_grid
+from anyratio.perception.instances import build_detections
 from anyratio.perception.models import WEIGHTS, checked_session, described, loaded_once
 from anyratio.perception.preprocess import (
     compute_flip_weights,
@@ -19,6 +23,15 @@ from anyratio.runtime import resources
 
 DEFAULT_FINDER_DIRECTORY = WEIGHTS / "subject"
 _MOST_THREADS = 4  # a network this small gains nothing from more
+_GRID_CLASS_COUNTS = {"objects": HEAD, "heads": FACE - HEAD, "faces": 1}
+
+
+class InferencePass(NamedTuple):
+    """One run of the network; ``compute_flip_weights`` says which runs an image needs."""
+
+    weight: float
+    is_mirrored: bool
+    outputs: dict[str, FloatArray]  # as the network gave them, without the batch axis
 
 
 class OnnxFinder:
@@ -31,29 +44,63 @@ class OnnxFinder:
             self._side, self._face_threshold = description["side"], description["face_threshold"]
             threads = min(threads or resources.get_thread_count(), _MOST_THREADS)
             self._session = checked_session(folder, "model.onnx", description, threads)
+            self.checksum: str = description["sha256"]
+        self._feature_passes: dict[int, list[InferencePass]] = {}  # by the id of a live array
 
-    def _run(self, pixels: Pixels, *, mirrored: bool) -> list[FloatArray]:
-        pixels = np.ascontiguousarray(pixels[:, ::-1] if mirrored else pixels)
-        outputs = self._session.run(["subject", "text", "faces"], {"pixels": pixels[None]})
-        subject, text, faces = (output[0] for output in outputs)
-        if mirrored:
-            return [subject[:, ::-1], text[:, ::-1], mirror_grid(faces, 1)]
-        return [subject, text, faces]
+    def _run_passes(self, rgb: Pixels) -> list[InferencePass]:
+        size = compute_network_size((rgb.shape[1], rgb.shape[0]), self._side)
+        pixels = make_network_input(Image.fromarray(rgb), size)
+        names = [output.name for output in self._session.get_outputs()]
+        passes = []
+        for weight, is_mirrored in compute_flip_weights(pixels[..., 1]):
+            batch = np.ascontiguousarray(pixels[None, :, ::-1] if is_mirrored else pixels[None])
+            outputs = zip(names, self._session.run(names, {"pixels": batch}), strict=True)
+            passes.append(InferencePass(weight, is_mirrored, {k: v[0] for k, v in outputs}))
+        return passes
 
     def __call__(self, rgb: Pixels) -> Findings:
-        size = rgb.shape[1], rgb.shape[0]
-        pixels = make_network_input(Image.fromarray(rgb), compute_network_size(size, self._side))
-        passes = [
-            [share * output for output in self._run(pixels, mirrored=mirrored)]
-            for share, mirrored in compute_flip_weights(pixels[..., 1])
-        ]
-        subject, text, grid = (np.sum(outputs, axis=0) for outputs in zip(*passes, strict=True))
-        faces = decode_grid(grid, 1, self._face_threshold)
+        """Analyze ``(H, W, 3)`` sRGB bytes. Version 1 weights find no objects or heads."""
+        passes, size = self._run_passes(rgb), (rgb.shape[1], rgb.shape[0])
+        outputs = {
+            name: _blend_output(name, passes) for name in passes[0].outputs if name != "features"
+        }
+        if "features" in passes[0].outputs and not rgb.flags.writeable:
+            self._feature_passes[id(rgb)] = [
+                p._replace(outputs={"features": p.outputs["features"]}) for p in passes
+            ]
+            weakref.finalize(rgb, self._feature_passes.pop, id(rgb), None)
+        text = outputs["text"]
+        if "watermark" in outputs:
+            text = np.minimum(text, -outputs["watermark"])
+        faces = decode_grid(outputs["faces"], 1, self._face_threshold)
         return Findings(
-            compute_sigmoid(resize_map(subject, size)),
+            compute_sigmoid(resize_map(outputs["subject"], size)),
             compute_sigmoid(resize_map(text, size)),
             np.column_stack([faces.boxes, faces.scores]),
+            build_detections(outputs) if "objects" in outputs else None,
         )
+
+    def compute_feature_passes(self, rgb: Pixels) -> list[InferencePass]:
+        """Return the passes over ``rgb``, each with ``outputs["features"]`` at stride 16.
+
+        A read-only array that this finder has analyzed, such as a scene's proxy, needs no new pass.
+        """
+        return self._feature_passes.get(id(rgb)) or self._run_passes(rgb)
+
+
+def _blend_output(name: str, passes: list[InferencePass]) -> FloatArray:
+    """Return the weighted mean of one output, in the orientation of the image itself."""
+    terms = []
+    for weight, is_mirrored, outputs in passes:
+        values = outputs[name]
+        if is_mirrored and name in _GRID_CLASS_COUNTS:
+            values = mirror_grid(values, _GRID_CLASS_COUNTS[name])
+        elif is_mirrored:
+            values = (values[list(MIRRORED_KEYPOINTS)] if name == "keypoints" else values)[
+                ..., ::-1
+            ]
+        terms.append(weight * values)
+    return np.asarray(np.sum(terms, axis=0))
 
 
 _load = loaded_once(OnnxFinder)
