@@ -1,4 +1,4 @@
-"""A photo in a bucket, with its corrections, as the files on disk that a job reads."""
+"""Downloads a photo and its corrections from S3, as the local files that a job reads."""
 
 import json
 import posixpath
@@ -9,30 +9,36 @@ from typing import Any
 
 from anyratio.batch.s3 import S3Path
 from anyratio.batch.storage import StoragePath
-from anyratio.config.corrections import MANIFEST_NAME, SIDECAR_SUFFIX, read_corrections
+from anyratio.config.corrections import (
+    MANIFEST_NAME,
+    SIDECAR_SUFFIX,
+    find_correction_files,
+    read_corrections,
+)
 from anyratio.core.errors import PhotoError
 
 
 def load_s3_corrections(
     photo: S3Path,
-    exists: Callable[[S3Path], object] = S3Path.get_stamp,
-    read: Callable[[S3Path], bytes] = S3Path.read_bytes,
+    get_stamp: Callable[[S3Path], object] = S3Path.get_stamp,
+    read_bytes: Callable[[S3Path], bytes] = S3Path.read_bytes,
 ) -> dict[str, Any]:
-    files = photo.parent / MANIFEST_NAME, photo.parent / (photo.name + SIDECAR_SUFFIX)
-    corrections = read_corrections(
-        photo.name,
-        [(str(file), read(file)) for file in files if exists(file)],
-        is_other=lambda name: bool(exists(photo.parent / name)),
-    )
+    """Return the photo's corrections, with `subject` as an `S3Path`. The callables may cache."""
+
+    def has_file(name: str) -> bool:
+        return bool(get_stamp(photo.parent / name))
+
+    paths = [photo.parent / name for name in find_correction_files(photo.name, has_file)]
+    corrections = read_corrections(photo.name, [(str(p), read_bytes(p)) for p in paths], has_file)
     if "subject" in corrections:
-        route = corrections["subject"].replace("\\", "/")
-        corrections["subject"] = S3Path(posixpath.normpath(f"{photo.parent.key}/{route}"))
+        relative_path = corrections["subject"].replace("\\", "/")
+        corrections["subject"] = S3Path(posixpath.normpath(f"{photo.parent.key}/{relative_path}"))
     return corrections
 
 
-def _download(source: S3Path, copy: Path) -> None:
+def _download_object(source: S3Path, destination: Path) -> None:
     try:
-        copy.write_bytes(source.read_bytes())
+        destination.write_bytes(source.read_bytes())
     except OSError as error:
         cause = "no such object" if isinstance(error, FileNotFoundError) else error
         raise PhotoError(f"{source}: {cause}") from error
@@ -40,18 +46,23 @@ def _download(source: S3Path, copy: Path) -> None:
 
 @contextmanager
 def fetch_local_copy(photo: StoragePath, corrections: dict[str, Any]) -> Iterator[Path]:
-    """The photo itself, or a copy under the same name with its corrections beside it."""
+    """Yield a local photo as is, or else a temporary copy with a sidecar of `corrections`."""
     if isinstance(photo, Path):
         yield photo
         return
     import tempfile
 
+    sidecar = dict(corrections)
     with tempfile.TemporaryDirectory() as directory:
         copy = Path(directory, Path(photo.name).name)
-        _download(photo, copy)
-        if "subject" in corrections:
-            _download(corrections["subject"], Path(directory, ".mask"))
-            corrections = corrections | {"subject": ".mask"}
-        if corrections:
-            Path(f"{copy}{SIDECAR_SUFFIX}").write_text(json.dumps(corrections))
+        _download_object(photo, copy)
+        if "subject" in sidecar:
+            _download_object(sidecar["subject"], Path(directory, ".mask"))
+            sidecar["subject"] = ".mask"
+        # In a separate file, since it would also rescale coordinates that came without one.
+        if source_size := sidecar.pop("source_size", None):
+            manifest = {"photos": {copy.name: {"source_size": source_size}}}
+            copy.with_name(MANIFEST_NAME).write_text(json.dumps(manifest))
+        if sidecar:
+            Path(f"{copy}{SIDECAR_SUFFIX}").write_text(json.dumps(sidecar))
         yield copy

@@ -29,7 +29,7 @@ def get_diffusion_environment() -> dict[str, str]:
 @cache
 def _get_installed_versions() -> dict[str, str]:
     """Read versions from directory names; importing importlib.metadata would slow start-up."""
-    versions = {}
+    versions: dict[str, str] = {}
     for directory in reversed(sys.path):
         with suppress(OSError):
             names = (name.lower() for name in os.listdir(directory) if name.endswith("-info"))  # noqa: PTH208

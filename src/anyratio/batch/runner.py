@@ -258,7 +258,8 @@ class Run:
             other_files,
         )
         current_files = {(file.name, file.digest) for file in record.list_files()}
-        removed, outdated = {}, {}
+        removed: set[str] = set()
+        outdated: set[str] = set()
         for file in previous.list_files() if previous else ():
             if file[2:] in current_files or not directory.has_file(file.name, file.digest):
                 continue
@@ -269,13 +270,13 @@ class Run:
                     path.unlink()
                 except OSError as error:
                     raise storage.make_write_error(path, error) from error
-                removed[file.name] = None
+                removed.add(file.name)
                 continue
             other_files.append(file)
             if is_edit or file.part in new_parts:
-                outdated[file.name] = None
+                outdated.add(file.name)
         directory.journal.append_source(record)
-        return tuple(removed), tuple(name for name in outdated if name not in removed)
+        return tuple(sorted(removed)), tuple(sorted(outdated - removed))
 
     def _publish_result(self, result: _InputResult) -> list[Row]:
         """Add `result` to the summary counters and the report, and return its rows."""

@@ -113,9 +113,13 @@ class _RunSummary:
 
 
 def _warn_of_unmatched_corrections(inputs: InputSet, paths: Sequence[str | Path]) -> None:
-    for directory in dict.fromkeys(map(Path, [*inputs.directories, *paths])):
+    directories = (path for path in paths if not str(path).lower().endswith(PHOTO_SUFFIXES))
+    for directory in dict.fromkeys(map(parse_storage_path, [*inputs.directories, *directories])):
         try:
-            names = {path.name for path in directory.iterdir()}
+            if isinstance(directory, Path):
+                names = {path.name for path in directory.iterdir()}
+            else:
+                names = {name for name, _ in directory.list_entries()}
             manifest = (directory / MANIFEST_NAME).read_bytes() if MANIFEST_NAME in names else None
         except (OSError, ValueError):
             continue  # not a directory, or each photo will fail with the cause

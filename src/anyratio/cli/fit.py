@@ -122,11 +122,11 @@ def fit(
         focus=parse_numbers("--focus", focus, 2) if focus else None,
         weights=weights,
         cropper=cropper,
-        pictures=not plan_only,
-        plans=save_plans,
-        invented_masks=invented_mask,
+        save_images=not plan_only,
+        save_plans=save_plans,
+        save_masks=invented_mask,
         template=Template.parse(name, targets),
-        previews=report,
+        with_previews=report,
     )
     for target in targets:
         job.make_request(target)  # rejects a wrong call before any work

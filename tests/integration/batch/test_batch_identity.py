@@ -120,7 +120,7 @@ def test_run_plans_only_edit_keeps_plan_name(run_command):
     for brightness, focus in (1.0, 5), (1.15, 145):
         save_photo("coffee", brightness=brightness)
         Path("in/a.jpg.anyratio.json").write_text(json.dumps({"focus": [focus, 50]}))
-        run_command(replace(JOB, pictures=False, plans=True), resumable=False)
+        run_command(replace(JOB, save_images=False, save_plans=True), resumable=False)
     assert list_results() == ["a_1x1.plan.json"]
 
 

@@ -20,7 +20,7 @@ from anyratio.batch.executors import local
 from anyratio.batch.jobs.fit import FitJob
 from anyratio.batch.naming import Template
 from anyratio.config.targets import resolve_targets
-from anyratio.core.options import PlanOptions
+from anyratio.core.options import EncodeOptions, PlanOptions
 from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY
 from anyratio.report import pictures_in
 from tests.support.batch_jobs import (
@@ -34,7 +34,7 @@ from tests.support.paths import STORED
 from tests.support.scenes import encode_sample, load_sample, make_noise
 
 INPUT_DIRECTORY, OUTPUT_DIRECTORY = Path("in"), Path("out")
-JOB = FitJob(resolve_targets(["1:1", "30x60"]), PlanOptions(method="crop"))
+JOB = FitJob(resolve_targets(["1:1", "300x600"]), PlanOptions(method="crop"))
 
 
 pytestmark = pytest.mark.slow
@@ -75,7 +75,7 @@ def test_resume_edit_with_same_size_and_mtime_is_redone(first_rows):
     before, old = (INPUT_DIRECTORY / "a.bmp").stat(), read_files(OUTPUT_DIRECTORY)
     Image.fromarray(make_noise((120, 80), seed=0) ^ 1).save(INPUT_DIRECTORY / "a.bmp")
     os.utime(INPUT_DIRECTORY / "a.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert run_and_list_redone() == ["a_1x1", "a_30x60"]
+    assert run_and_list_redone() == ["a_1x1", "a_300x600"]
     assert read_files(OUTPUT_DIRECTORY).keys() == old.keys() and read_files(OUTPUT_DIRECTORY) != old
 
 
@@ -86,7 +86,7 @@ def test_resume_copied_directories_are_skipped(first_rows):
 
 
 def test_resume_corrections_invalidate_only_their_photo(first_rows):
-    both = ["a_1x1", "a_30x60"]
+    both = ["a_1x1", "a_300x600"]
     (INPUT_DIRECTORY / "anyratio.json").write_text('{"photos": {"a.bmp": {"focus": [10, 10]}}}')
     assert (run_and_list_redone(), run_and_list_redone()) == (both, [])
     (INPUT_DIRECTORY / "a.bmp.anyratio.json").write_text('{"subject": "a.mask.png"}')
@@ -102,10 +102,10 @@ def test_resume_corrections_invalidate_only_their_photo(first_rows):
 @pytest.mark.parametrize(
     "change",
     [
-        {"quality": 50},
+        {"encode_options": EncodeOptions(quality=50)},
         {"settings": PlanOptions(method="extend", fill="white")},
         {"focus": (5, 5)},
-        {"plans": True},
+        {"save_plans": True},
         {"template": Template("{target}/{stem}")},
     ],
 )
@@ -202,7 +202,7 @@ def test_writer_identical_targets_share_one_file(first_rows):
 def test_plan_only_writes_nothing(first_rows):
     before = get_mtimes(OUTPUT_DIRECTORY)
     for out in OUTPUT_DIRECTORY, Path("elsewhere"):
-        run_batch(replace(JOB, pictures=False), [INPUT_DIRECTORY], out, resumable=False)
+        run_batch(replace(JOB, save_images=False), [INPUT_DIRECTORY], out, resumable=False)
     assert (get_mtimes(OUTPUT_DIRECTORY), Path("elsewhere").exists()) == (before, False)
 
 
@@ -248,7 +248,7 @@ def test_journal_version_1_resumes_with_same_names():
 
 def run_with_report(job):
     rows = run_batch(
-        replace(job, previews=True), [INPUT_DIRECTORY], OUTPUT_DIRECTORY, with_report=True
+        replace(job, with_previews=True), [INPUT_DIRECTORY], OUTPUT_DIRECTORY, with_report=True
     )
     return rows, (OUTPUT_DIRECTORY / "report.html").read_bytes()
 

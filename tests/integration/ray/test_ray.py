@@ -110,7 +110,7 @@ def test_ray_with_s3_matches_local_run(ray, s3, command, tmp_path):
     (photos / "anyratio.json").write_text('{"photos": {"pointed.jpg": {"focus": [60, 50]}}}')
     upload_directory(photos, s3 / "in")
 
-    options = "--to", "1:1", "--to", "90x160", "--fill", "blur", "--json"
+    options = "--to", "1:1", "--to", "90x160px", "--fill", "blur", "--json"
     here = command("fit", "in", "-o", "out", *options)
     remote = "fit", s3 / "in", "-o", s3 / "out", *options, "--ray", ray.address
     there = command(*remote)
@@ -211,6 +211,15 @@ def test_s3_failed_listing_never_drops_corrections(s3, tmp_path, monkeypatch):
     first, *others = run_batch(Copy(), inputs, tmp_path / "out")
     assert "503" in first["error"]
     assert all("anyratio.json" in row["error"] for row in others)
+
+
+def test_s3_corrections_are_applied_or_reported(s3, command):
+    (s3 / "a.jpg").write_bytes(encode_sample(make_noise((300, 100)), "JPEG"))
+    (s3 / "a.anyratio.json").write_bytes(b'{"focus": [20, 50], "source_size": [600, 200]}')
+    (s3 / "b.jpg.anyratio.json").write_bytes(b"{}")
+    process = command("fit", s3, "--to", "1:1", "--method", "crop", "--json")
+    assert process.rows[0]["focus"] == [10, 25]
+    assert f"warning: {s3}/b.jpg.anyratio.json: no file" in process.stderr
 
 
 def test_s3_lock_second_run_waits(s3):

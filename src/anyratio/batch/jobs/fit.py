@@ -26,22 +26,22 @@ from anyratio.report import result_preview, source_preview
 from anyratio.result import Result
 from anyratio.runtime import resources
 
-_UNKNOWN = dict.fromkeys([
+_EMPTY_FIELDS = dict.fromkeys([
     "output", "method", "box", "size", "source_size", "focus",
     "object_position", "subject_kept", "invented", "fill", "alternative",
 ])  # fmt: skip
-_PLAN, _MASK = ".plan.json", ".invented.png"
-# A worker's peak, measured on camera photos. `auto` may choose any of the others.
-_BYTES_A_PIXEL = {"crop": 8, "carve": 13, "retarget": 26, "extend": 36, "auto": 36}
+_PLAN_SUFFIX, _MASK_SUFFIX = ".plan.json", ".invented.png"
+# A worker's peak memory, measured on camera photos. `auto` may choose any of the others.
+_BYTES_PER_PIXEL = {"crop": 8, "carve": 13, "retarget": 26, "extend": 36, "auto": 36}
 
 
-def _blank_row(path: Path, target: Target, error: str | None = None) -> Row:
-    remarks: Row = {"review": [], "notes": [], "error": error}
-    return {"input": str(path), "target": target.name, **_UNKNOWN, **remarks}
+def _make_row(path: Path, target: Target, error: str | None = None) -> Row:
+    messages: Row = {"review": [], "notes": [], "error": error}
+    return {"input": str(path), "target": target.name, **_EMPTY_FIELDS, **messages}
 
 
-def _failure(path: Path, target: Target, error: str) -> JobOutput:
-    return JobOutput(target.name, _blank_row(path, target, error), {}, part=target.name)
+def _make_target_failure(path: Path, target: Target, error: str) -> JobOutput:
+    return JobOutput(target.name, _make_row(path, target, error), {}, part=target.name)
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class FitJob(Job):
     focus: tuple[float, ...] | None = None
     weights: Path | None = None
     cropper: Path | None = None
-    pictures: bool = True
-    plans: bool = False
-    invented_masks: bool = False
+    save_images: bool = True
+    save_plans: bool = False
+    save_masks: bool = False
     template: Template = field(default_factory=Template)
-    previews: bool = field(default=False, compare=False)
+    with_previews: bool = field(default=False, compare=False)
 
     def make_request(self, target: Target) -> pipeline.FitRequest:
         """Return the request for one target, in the first format. Raise UsageError if invalid."""
@@ -75,8 +75,8 @@ class FitJob(Job):
             try:
                 self.make_request(target).validate_frame_count(photo.frame_count)
             except AnyratioError as error:
-                failures.append(_failure(path, target, format_error(path, error)))
-        if len(failures) == len(self.targets):  # spares decoding a long animation
+                failures.append(_make_target_failure(path, target, format_error(path, error)))
+        if len(failures) == len(self.targets):  # avoids decoding a long animation
             return JobResult(failures)
         scene = pipeline.analyze_photo(
             photo,
@@ -86,66 +86,76 @@ class FitJob(Job):
             hints={"subject": self.subject, "keep": self.keep, "focus": self.focus},
         )
 
-        def attempt(target: Target) -> list[JobOutput]:
+        def fit_target(target: Target) -> list[JobOutput]:
             try:
                 decisions = pipeline.plan_request(
                     scene, self.make_request(target), self.alternatives
                 )
                 return [
-                    outcome
+                    output
                     for number, decision in enumerate(decisions, 1)
-                    for outcome in self._carry_out(path, scene, target, decision, number)
+                    for output in self._make_outputs(path, scene, target, decision, number)
                 ]
             except AnyratioError as error:
-                return [_failure(path, target, format_error(path, error))]
+                return [_make_target_failure(path, target, format_error(path, error))]
 
-        threads = min(resources.get_thread_count(), len(self.targets))
-        with ThreadPoolExecutor(threads) as pool:
-            made = pool.map(attempt, self.targets) if threads > 1 else map(attempt, self.targets)
-            outcomes = [outcome for some in made for outcome in some]
-        preview = source_preview(scene) if self.previews else None
-        return JobResult(outcomes, preview, compute_signature(scene.proxy, path))
+        thread_count = min(resources.get_thread_count(), len(self.targets))
+        with ThreadPoolExecutor(thread_count) as pool:
+            groups = (
+                pool.map(fit_target, self.targets)
+                if thread_count > 1
+                else map(fit_target, self.targets)
+            )
+            outputs = [output for group in groups for output in group]
+        preview = source_preview(scene) if self.with_previews else None
+        return JobResult(outputs, preview, compute_signature(scene.proxy, path))
 
-    def _carry_out(
+    def _make_outputs(
         self, path: Path, scene: Scene, target: Target, decision: Decision, number: int
     ) -> list[JobOutput]:
-        """An outcome for each format, from one rendering. The plan and mask go with the first."""
-        plan, mark = decision.plan, f"_alt{number}" if number > 1 else ""
+        """Render once and encode each format. The first output carries the plan and mask."""
+        plan, alternative_suffix = decision.plan, f"_alt{number}" if number > 1 else ""
         row = (
-            _blank_row(path, target)
+            _make_row(path, target)
             | describe_decision(scene, target, decision)
             | {"alternative": number}
         )
-        before, after = self.template.format_affixes(target, plan.size, plan.method)
-        after += mark
-        blank = JobOutput(target.name + mark, row, {}, prefix=before, part=target.name)
-        outcomes = [blank]
-        if self.pictures:
+        prefix, suffix = self.template.format_affixes(target, plan.size, plan.method)
+        suffix += alternative_suffix
+        row_only = JobOutput(
+            target.name + alternative_suffix, row, {}, prefix=prefix, part=target.name
+        )
+        outputs = [row_only]
+        if self.save_images:
             result = pipeline.render_decision(scene, self.make_request(target), decision)
-            shown = blank._replace(preview=result_preview(result, picture=self.previews))
+            with_preview = row_only._replace(
+                preview=result_preview(result, picture=self.with_previews)
+            )
             formats = self.formats if self.formats and not target.format else [result.format]
-            outcomes = [self._encoded(shown, result, name, after) for name in formats]
-        first = outcomes[0]
-        if self.plans:
-            first.files[after + _PLAN] = plan.to_json().encode()
-        if self.invented_masks:
-            first.files[after + _MASK] = encode_map(plan.invented())
-        absent = [
-            after + x for x in (_PLAN, _MASK) if self.pictures and after + x not in first.files
+            outputs = [self._encode_output(with_preview, result, name, suffix) for name in formats]
+        first = outputs[0]
+        if self.save_plans:
+            first.files[suffix + _PLAN_SUFFIX] = plan.to_json().encode()
+        if self.save_masks:
+            first.files[suffix + _MASK_SUFFIX] = encode_map(plan.invented())
+        omitted = [
+            suffix + x
+            for x in (_PLAN_SUFFIX, _MASK_SUFFIX)
+            if self.save_images and suffix + x not in first.files
         ]
-        return [first._replace(invalidates=absent), *outcomes[1:]]
+        return [first._replace(invalidates=omitted), *outputs[1:]]
 
-    def _encoded(
-        self, outcome: JobOutput, result: Result, format_name: str, after: str
+    def _encode_output(
+        self, output: JobOutput, result: Result, format_name: str, suffix: str
     ) -> JobOutput:
         data, _, review, notes = pipeline.encode_result(result, format_name)
-        return outcome._replace(
-            row=outcome.row | {"review": review, "notes": notes},
-            files={after + FORMAT_SUFFIXES[format_name][0]: data},
+        return output._replace(
+            row=output.row | {"review": review, "notes": notes},
+            files={suffix + FORMAT_SUFFIXES[format_name][0]: data},
         )
 
     def make_failure(self, path: Path, error: str) -> JobResult:
-        return JobResult([_failure(path, target, error) for target in self.targets])
+        return JobResult([_make_target_failure(path, target, error) for target in self.targets])
 
     def get_parts(self) -> list[str]:
         return [target.name for target in self.targets]
@@ -153,10 +163,12 @@ class FitJob(Job):
     def select_parts(self, parts: Collection[str]) -> Self:
         return replace(self, targets=tuple(t for t in self.targets if t.name in parts))
 
-    def estimate_memory(self, pixels: int) -> int:
-        largest = max([pixels, *(t.size[0] * t.size[1] for t in self.targets if t.size)])
+    def estimate_memory(self, pixel_count: int) -> int:
+        max_pixel_count = max(
+            [pixel_count, *(t.size[0] * t.size[1] for t in self.targets if t.size)]
+        )
         method = self.settings.method if self.settings.alter else "crop"
-        return WORKER_BYTES + _BYTES_A_PIXEL[method] * largest
+        return WORKER_BYTES + _BYTES_PER_PIXEL[method] * max_pixel_count
 
     @property
     def requires_gpu(self) -> bool:
@@ -164,4 +176,4 @@ class FitJob(Job):
 
     @property
     def writes_files(self) -> bool:
-        return self.pictures or self.plans or self.invented_masks
+        return self.save_images or self.save_plans or self.save_masks
