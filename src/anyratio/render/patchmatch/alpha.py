@@ -1,4 +1,4 @@
-"""Painting in premultiplied colour, so that what hides under transparency never shows."""
+"""Premultiplied alpha, so that the color of transparent pixels never reaches the result."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,32 +8,38 @@ from PIL import Image
 
 from anyratio.imageops.arrays import Mask, Pixels
 
-STRIPE = 128  # rows converted at a time, to keep Pillow's copies small
+STRIP_ROWS = 128  # converted at a time, which bounds Pillow's temporary copies
 
 
 @contextmanager
-def premultiplied(
+def premultiply_canvas(
     canvas: Pixels, hole: Mask, window: tuple[int, int, int, int]
 ) -> Iterator[Pixels]:
-    """Lend a premultiplied canvas; what is painted in the window's hole is copied back."""
+    """Yield a premultiplied copy of the canvas, and write its hole pixels back on exit.
+
+    Args:
+        canvas: Shape (H, W, 4) with straight alpha, or (H, W, 3), which is yielded as it is.
+        hole: Shape (H, W).
+        window: The rectangle to convert, in pixels.
+    """
     if canvas.shape[2] == 3:
         yield canvas
         return
     x0, y0, x1, y1 = window
-    stripes = [np.s_[y : min(y + STRIPE, y1), x0:x1] for y in range(y0, y1, STRIPE)]
-    pixels = np.zeros(canvas.shape, np.uint8)
-    for stripe in stripes:
-        if not hole[stripe].all():
-            pixels[stripe] = _convert(canvas[stripe], "RGBA", "RGBa")
-    yield pixels
-    for stripe in stripes:
-        if hole[stripe].any():
-            straight = _convert(pixels[stripe], "RGBa", "RGBA").view(np.uint32)
-            np.copyto(canvas[stripe].view(np.uint32), straight, where=hole[stripe][..., None])
+    strips = [np.s_[y : min(y + STRIP_ROWS, y1), x0:x1] for y in range(y0, y1, STRIP_ROWS)]
+    premultiplied = np.zeros(canvas.shape, np.uint8)
+    for strip in strips:
+        if not hole[strip].all():
+            premultiplied[strip] = _convert_mode(canvas[strip], "RGBA", "RGBa")
+    yield premultiplied
+    for strip in strips:
+        if hole[strip].any():
+            straight = _convert_mode(premultiplied[strip], "RGBa", "RGBA").view(np.uint32)
+            np.copyto(canvas[strip].view(np.uint32), straight, where=hole[strip][..., None])
 
 
-def _convert(pixels: Pixels, mode: str, new_mode: str) -> Pixels:
+def _convert_mode(pixels: Pixels, source_mode: str, target_mode: str) -> Pixels:
     if pixels[..., 3].min() == 255:
         return pixels
     size = pixels.shape[1], pixels.shape[0]
-    return np.asarray(Image.frombytes(mode, size, pixels.tobytes()).convert(new_mode))
+    return np.asarray(Image.frombytes(source_mode, size, pixels.tobytes()).convert(target_mode))

@@ -6,39 +6,45 @@ import numpy as np
 
 from anyratio.core.protocols import PaintJob
 from anyratio.imageops.arrays import Pixels
-from anyratio.render.patchmatch.alpha import premultiplied
-from anyratio.render.patchmatch.backdrop import continue_backdrop
-from anyratio.render.patchmatch.calm import calm
-from anyratio.render.patchmatch.guide import extrapolate
-from anyratio.render.patchmatch.join import soften_join
-from anyratio.render.patchmatch.mosaic import lay_mosaic
-from anyratio.render.patchmatch.proxy import shrink
-from anyratio.render.patchmatch.search import search
-from anyratio.render.patchmatch.tone import even_out
-from anyratio.render.patchmatch.transfer import transfer
+from anyratio.render.patchmatch.alpha import premultiply_canvas
+from anyratio.render.patchmatch.artifact_suppression import suppress_artifacts
+from anyratio.render.patchmatch.backdrop import fill_uniform_margins
+from anyratio.render.patchmatch.boundary_blending import blend_hole_boundary
+from anyratio.render.patchmatch.color_correction import solve_color_correction
+from anyratio.render.patchmatch.guide import build_guide
+from anyratio.render.patchmatch.proxy import build_proxy
+from anyratio.render.patchmatch.search import find_matches
+from anyratio.render.patchmatch.source_map import build_source_map
+from anyratio.render.patchmatch.synthesis import synthesize_pixels
 
 
 def paint(job: PaintJob) -> Pixels:
-    """Fill ``job.hole`` with pieces of the photo, taking nothing from ``job.barred``.
+    """Fill ``job.hole`` with patches of the photo, copying nothing from ``job.barred``.
 
-    Real pixels are left as they are. If all of them are barred, the hole gets one flat colour:
-    the mean of ``job.reference``.
+    Args:
+        job: The canvas and masks. If every photo pixel is barred, the hole is filled with the
+            mean color of ``job.reference``.
+
+    Returns:
+        The (H, W, 3 or 4) canvas, unchanged outside the hole. It is ``job.canvas`` itself if
+        that is writable and C-contiguous.
     """
-    # One memory layout means that each kernel compiles once.
+    # numba compiles a kernel once per memory layout.
     canvas = np.require(job.canvas, requirements=("C", "W"))
     hole, barred = (np.require(mask, requirements=("C", "W")) for mask in (job.hole, job.barred))
     job = replace(job, canvas=canvas, hole=hole, barred=barred)
-    window = continue_backdrop(job)
+    window = fill_uniform_margins(job)
     x0, y0, x1, y1 = window
     if hole[y0:y1, x0:x1].any():
-        with premultiplied(canvas, hole, window) as pixels:
-            _synthesise(replace(job, canvas=pixels), window)
+        with premultiply_canvas(canvas, hole, window) as premultiplied:
+            _inpaint_window(replace(job, canvas=premultiplied), window)
     return canvas
 
 
-def _synthesise(job: PaintJob, window: tuple[int, int, int, int]) -> None:
-    proxy = shrink(job, window)
-    guide = extrapolate(proxy)
-    mosaic = calm(proxy, guide, lay_mosaic(proxy, search(proxy, guide, job.seed)))
-    transfer(job, proxy, mosaic, even_out(proxy, guide, mosaic))
-    soften_join(job, proxy)
+def _inpaint_window(job: PaintJob, window: tuple[int, int, int, int]) -> None:
+    proxy = build_proxy(job, window)
+    guide = build_guide(proxy)
+    source_map = build_source_map(proxy, find_matches(proxy, guide, job.seed))
+    source_map = suppress_artifacts(proxy, guide, source_map)
+    synthesize_pixels(job, proxy, source_map, solve_color_correction(proxy, guide, source_map))
+    blend_hole_boundary(job, proxy)

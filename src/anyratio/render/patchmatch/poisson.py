@@ -1,132 +1,146 @@
-"""A multigrid solver for screened Poisson problems on the grid of cells."""
+"""A multigrid solver for the screened Poisson equation on the proxy grid."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from anyratio.imageops.arrays import FloatArray
-from anyratio.render.patchmatch.filters import pool
+from anyratio.imageops.filters import downsample_sum
 from anyratio.runtime.jit import jit_kernel
 
-CYCLES = 3
-SWEEPS = 2
-DAMPING = 0.9  # a row is updated all at once, which would otherwise overshoot
+V_CYCLE_COUNT = 3
+SMOOTHING_ITERATIONS = 2
+DAMPING = 0.9  # each row is a Jacobi update, which overshoots undamped
 
 
-class _Grid(NamedTuple):
-    down: FloatArray  # each cell's tie to the one below; like solutions, these have a rim of zeros
-    right: FloatArray
-    pull: FloatArray
+class _Operator(NamedTuple):
+    """The linear system at one level. Edge weights, like solutions, are zero-padded by one cell."""
+
+    down_weights: FloatArray
+    right_weights: FloatArray
+    screening: FloatArray
 
 
-def solve(links: FloatArray, pull: FloatArray, load: FloatArray) -> FloatArray:
-    """For each plane of ``load``, the values at which it balances the pull and the ties.
+def solve_screened_poisson(
+    edge_weights: FloatArray, screening: FloatArray, rhs: FloatArray
+) -> FloatArray:
+    """Approximately solve ``screening * u + sum(edge_weight * (u - u_neighbor)) = rhs``.
 
-    ``links`` ties each cell to the one below it and the one to its right; ``pull`` ties it to zero.
+    Args:
+        edge_weights: Shape (2, H, W); the weight of each cell's edge to the cell below it, then
+            to the cell on its right. Edges that leave the grid must be zero.
+        screening: Shape (H, W), > 0.
+        rhs: Shape (C, H, W); one right-hand side per channel.
+
+    Returns:
+        ``u``, of shape (C, H, W).
     """
-    grids, (down, right) = [], links
+    levels, (down, right) = [], edge_weights
     while True:
-        grids.append(_Grid(_rimmed(down), _rimmed(right), pull))
-        if max(pull.shape) <= 2:
+        levels.append(_Operator(_pad_with_zeros(down), _pad_with_zeros(right), screening))
+        if max(screening.shape) <= 2:
             break
         down, right = down.copy(), right.copy()
-        down[::2] = right[:, ::2] = 0  # these lie inside a coarse cell
-        # Halved, because the centres of coarse cells lie twice as far apart.
-        down, right, pull = pool(down) / 2, pool(right) / 2, pool(pull)
+        down[::2] = right[:, ::2] = 0  # these edges are internal to a coarse cell
+        # Halved, because the grid spacing doubles.
+        down, right = downsample_sum(down) / 2, downsample_sum(right) / 2
+        screening = downsample_sum(screening)
 
-    solution = np.zeros((len(load), *grids[0].down.shape), np.float32)
-    for _ in range(CYCLES):
-        _cycle(grids, solution, load)
+    solution = np.zeros((len(rhs), *levels[0].down_weights.shape), np.float32)
+    for _ in range(V_CYCLE_COUNT):
+        _run_v_cycle(levels, solution, rhs)
     return solution[:, 1:-1, 1:-1]
 
 
-def _rimmed(values: FloatArray) -> FloatArray:
-    result = np.zeros((values.shape[0] + 2, values.shape[1] + 2), np.float32)
-    result[1:-1, 1:-1] = values
-    return result
+def _pad_with_zeros(values: FloatArray) -> FloatArray:
+    """Equal to ``np.pad(values, 1)``, whose overhead dominates on small grids."""
+    padded = np.zeros((values.shape[0] + 2, values.shape[1] + 2), np.float32)
+    padded[1:-1, 1:-1] = values
+    return padded
 
 
-def _cycle(grids: list[_Grid], solution: FloatArray, load: FloatArray) -> None:
-    grid, *coarser = grids
-    line = np.zeros(load.shape[2] + 1, np.float32)
-    _relax(*grid, load, line, solution)
+def _run_v_cycle(levels: list[_Operator], solution: FloatArray, rhs: FloatArray) -> None:
+    operator, *coarser = levels
+    residual = np.zeros(rhs.shape[2] + 1, np.float32)
+    _smooth_solution(*operator, rhs, residual, solution)
     if coarser:
-        coarse_load = np.zeros((len(load), *coarser[0].pull.shape), np.float32)
-        coarse = np.zeros((len(load), *coarser[0].down.shape), np.float32)
-        _restrict(*grid, load, line, solution, coarse_load)
-        _cycle(coarser, coarse, coarse_load)
-        _prolong(coarse, solution)
-        _relax(*grid, load, line, solution)
+        coarse_rhs = np.zeros((len(rhs), *coarser[0].screening.shape), np.float32)
+        correction = np.zeros((len(rhs), *coarser[0].down_weights.shape), np.float32)
+        _restrict_residual(*operator, rhs, residual, solution, coarse_rhs)
+        _run_v_cycle(coarser, correction, coarse_rhs)
+        _prolong_correction(correction, solution)
+        _smooth_solution(*operator, rhs, residual, solution)
 
 
 @jit_kernel
-def _residual(
+def _compute_row_residual(
     down: FloatArray,
     right: FloatArray,
-    pull: FloatArray,
-    load: FloatArray,
+    screening: FloatArray,
+    rhs: FloatArray,
     plane: FloatArray,
     y: int,
-    line: FloatArray,
+    residual: FloatArray,
 ) -> None:
-    """The force that is left unbalanced along one row."""
-    for x in range(pull.shape[1]):
-        own = plane[y + 1, x + 1]
-        line[x] = (
-            load[y, x]
-            - pull[y, x] * own
-            + down[y, x + 1] * (plane[y, x + 1] - own)
-            + down[y + 1, x + 1] * (plane[y + 2, x + 1] - own)
-            + right[y + 1, x] * (plane[y + 1, x] - own)
-            + right[y + 1, x + 1] * (plane[y + 1, x + 2] - own)
+    for x in range(screening.shape[1]):
+        center = plane[y + 1, x + 1]
+        residual[x] = (
+            rhs[y, x]
+            - screening[y, x] * center
+            + down[y, x + 1] * (plane[y, x + 1] - center)
+            + down[y + 1, x + 1] * (plane[y + 2, x + 1] - center)
+            + right[y + 1, x] * (plane[y + 1, x] - center)
+            + right[y + 1, x + 1] * (plane[y + 1, x + 2] - center)
         )
 
 
 @jit_kernel
-def _relax(
+def _smooth_solution(
     down: FloatArray,
     right: FloatArray,
-    pull: FloatArray,
-    load: FloatArray,
-    line: FloatArray,
+    screening: FloatArray,
+    rhs: FloatArray,
+    residual: FloatArray,
     solution: FloatArray,
 ) -> None:
-    planes, rows, columns = load.shape
-    for _ in range(SWEEPS):
+    """Relax in place: damped Jacobi within a row, Gauss-Seidel between rows."""
+    channel_count, rows, columns = rhs.shape
+    for _ in range(SMOOTHING_ITERATIONS):
         for y in range(rows):
-            for c in range(planes):
-                _residual(down, right, pull, load[c], solution[c], y, line)
+            for c in range(channel_count):
+                _compute_row_residual(down, right, screening, rhs[c], solution[c], y, residual)
                 for x in range(columns):
-                    ties = (
+                    degree = (
                         down[y, x + 1] + down[y + 1, x + 1] + right[y + 1, x] + right[y + 1, x + 1]
                     )
-                    solution[c, y + 1, x + 1] += np.float32(DAMPING) * line[x] / (ties + pull[y, x])
+                    diagonal = degree + screening[y, x]
+                    solution[c, y + 1, x + 1] += np.float32(DAMPING) * residual[x] / diagonal
 
 
 @jit_kernel
-def _restrict(
+def _restrict_residual(
     down: FloatArray,
     right: FloatArray,
-    pull: FloatArray,
-    load: FloatArray,
-    line: FloatArray,
+    screening: FloatArray,
+    rhs: FloatArray,
+    residual: FloatArray,
     solution: FloatArray,
-    coarse_load: FloatArray,
+    coarse_rhs: FloatArray,
 ) -> None:
-    """Sum the residual over 2x2 blocks; ``line`` ends in a spare zero for an odd edge."""
-    for y in range(len(pull)):
-        for c in range(len(load)):
-            _residual(down, right, pull, load[c], solution[c], y, line)
-            for x in range(coarse_load.shape[2]):
-                coarse_load[c, y // 2, x] += line[2 * x] + line[2 * x + 1]
+    """Sum the residual over 2x2 blocks; ``residual`` ends in an extra zero for an odd width."""
+    for y in range(len(screening)):
+        for c in range(len(rhs)):
+            _compute_row_residual(down, right, screening, rhs[c], solution[c], y, residual)
+            for x in range(coarse_rhs.shape[2]):
+                coarse_rhs[c, y // 2, x] += residual[2 * x] + residual[2 * x + 1]
 
 
 @jit_kernel
-def _prolong(coarse: FloatArray, solution: FloatArray) -> None:
-    """An odd edge spills onto the rim, which nothing is tied to."""
+def _prolong_correction(correction: FloatArray, solution: FloatArray) -> None:
+    """Add the upsampled correction. An odd width writes to padding, whose edge weights are zero."""
     for c in range(len(solution)):
         for y in range(solution.shape[1] - 2):
-            for x in range(coarse.shape[2] - 2):
-                value = coarse[c, y // 2 + 1, x + 1]
+            for x in range(correction.shape[2] - 2):
+                value = correction[c, y // 2 + 1, x + 1]
                 solution[c, y + 1, 2 * x + 1] += value
                 solution[c, y + 1, 2 * x + 2] += value

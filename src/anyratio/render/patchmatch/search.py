@@ -1,4 +1,4 @@
-"""Coarse-to-fine search for a source for every patch of the hole."""
+"""Coarse-to-fine search for a source for every patch that overlaps the hole."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,151 +8,178 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyratio.imageops.arrays import FloatArray, Mask, Pixels
-from anyratio.render.patchmatch.filters import dilate, double, pool, weighted_mean
+from anyratio.imageops.filters import divide_by_weight, downsample_sum, upsample_nearest
+from anyratio.imageops.morphology import dilate_mask
 from anyratio.render.patchmatch.guide import Guide
-from anyratio.render.patchmatch.match import LINE, PATCH, Indices, Sums, improve, settle, vote
+from anyratio.render.patchmatch.nearest_neighbor_field import (
+    PATCH_ROW_LENGTH,
+    PATCH_SIZE,
+    IndexArray,
+    SumArray,
+    accumulate_votes,
+    normalize_votes,
+    run_patchmatch_iteration,
+)
 from anyratio.render.patchmatch.proxy import Proxy
 
-ROUNDS = (2, 3, 3)  # of search and voting at each level, finest first; one more at the start
-HARD_ROUNDS = 2  # with twice the tries, at a level that starts from random sources
-DENSE_CELLS = 12_000  # a hole this small can afford a patch at every second cell, not fourth
-DEEP_SHARE = 0.005  # of all patches, wholly in the hole
-FEWEST_SOURCES = 0.15  # share of a coarse level's photo that must offer whole patches
-NEAR_PULL, FAR_PULL, PULL_DEPTH = 0.25, 0.48, 0.15  # how hard the guide draws the picture to itself
+ITERATIONS_PER_LEVEL = (2, 3, 3)  # of search and voting, finest first; the coarsest gets one more
+HIGH_EFFORT_ITERATIONS = 2  # with twice the candidates, after random initialization
+MAX_DENSE_HOLE_CELLS = 12_000  # up to this hole area the lattice stride is 2 cells, else 4
+MIN_INTERIOR_FRACTION = 0.005  # of patches entirely in the hole, to add a coarser level
+MIN_VALID_FRACTION = 0.15  # valid patches per copyable cell, to accept a coarser level
+# The guide's weight against the votes rises linearly with the distance from the photo.
+MIN_GUIDE_WEIGHT, MAX_GUIDE_WEIGHT = 0.25, 0.48
+GUIDE_RAMP_DISTANCE = 0.15  # in units of photo_scale
 
 
 @dataclass(frozen=True)
 class Matches:
-    tops: Indices  # of the lattice's rows of patches
-    lefts: Indices  # of its columns
-    active: Mask  # patches that touch the hole
-    field: Indices  # top left cell of each patch's source
-    picture: Pixels  # the features that the patches agree on
+    """The nearest-neighbor field of an I x J lattice of patches, in cells.
+
+    Attributes:
+        tops: Shape (I,); the top row of each row of patches.
+        lefts: Shape (J,); the left column of each column of patches.
+        active: Shape (I, J); the patches that overlap the hole.
+        field: Shape (I, J, 2); the (row, column) of each source's top left cell.
+        features: Shape (rows, columns, FEATURE_COUNT); the result of voting.
+    """
+
+    tops: IndexArray
+    lefts: IndexArray
+    active: Mask
+    field: IndexArray
+    features: Pixels
 
 
 @dataclass(frozen=True)
-class _Level:
+class _PyramidLevel:
     guide: FloatArray
-    pull: FloatArray
+    guide_weights: FloatArray
     known: Mask
-    source: Mask
+    copyable: Mask
     hole: Mask
-    inner: tuple[int, int, int, int]
+    photo_box: tuple[int, int, int, int]
 
     @cached_property
     def valid(self) -> Mask:
-        """Corners of the patches that may be copied."""
-        return _over_patches(np.logical_and, self.source)
+        """Top left cells of the patches that are entirely copyable."""
+        return _reduce_patches(np.logical_and, self.copyable)
 
     @property
-    def is_deep(self) -> bool:
-        return bool(_over_patches(np.logical_and, self.hole & ~self.known).mean() > DEEP_SHARE)
+    def has_large_hole(self) -> bool:
+        interior = _reduce_patches(np.logical_and, self.hole & ~self.known)
+        return bool(interior.mean() > MIN_INTERIOR_FRACTION)
 
-    def halved(self) -> "_Level":
-        count = pool(np.ones_like(self.pull))
-        x0, y0, x1, y1 = self.inner
-        return _Level(
-            weighted_mean(pool(self.guide), count),
-            pool(self.pull) / count,
-            pool(self.known) == count,
-            pool(self.source) == count,
-            pool(self.hole) > 0,
+    def downsample(self) -> "_PyramidLevel":
+        count = downsample_sum(np.ones_like(self.guide_weights))
+        x0, y0, x1, y1 = self.photo_box
+        return _PyramidLevel(
+            divide_by_weight(downsample_sum(self.guide), count),
+            downsample_sum(self.guide_weights) / count,
+            downsample_sum(self.known) == count,
+            downsample_sum(self.copyable) == count,
+            downsample_sum(self.hole) > 0,
             ((x0 + 1) // 2, (y0 + 1) // 2, x1 // 2, y1 // 2),
         )
 
 
-def search(proxy: Proxy, guide: Guide, seed: int) -> Matches | None:
-    """Match every patch that touches the hole; None if not one whole patch may be copied."""
-    pull = NEAR_PULL + (FAR_PULL - NEAR_PULL) * np.minimum(guide.depth / PULL_DEPTH, 1)
-    hole = dilate(dilate(proxy.hole))
-    levels = [_Level(guide.features, pull, proxy.known, proxy.source, hole, proxy.inner)]
+def find_matches(proxy: Proxy, guide: Guide, seed: int) -> Matches | None:
+    """Match every patch that overlaps the hole; return None if no patch is entirely copyable."""
+    ramp = np.minimum(guide.distance / GUIDE_RAMP_DISTANCE, 1)
+    weights = MIN_GUIDE_WEIGHT + (MAX_GUIDE_WEIGHT - MIN_GUIDE_WEIGHT) * ramp
+    hole = dilate_mask(proxy.hole, 2)
+    levels = [
+        _PyramidLevel(guide.features, weights, proxy.known, proxy.copyable, hole, proxy.photo_box)
+    ]
     if not levels[0].valid.any():
         return None
-    # A coarser level helps only while many patches are out of touch with the real pixels.
-    while len(levels) < len(ROUNDS) and levels[-1].is_deep:
-        coarser = levels[-1].halved()
-        if coarser.valid.sum() <= FEWEST_SOURCES * coarser.source.sum():
+    # A coarser level helps only while many patches overlap no known cell.
+    while len(levels) < len(ITERATIONS_PER_LEVEL) and levels[-1].has_large_hole:
+        coarser = levels[-1].downsample()
+        if coarser.valid.sum() <= MIN_VALID_FRACTION * coarser.copyable.sum():
             break
         levels.append(coarser)
 
-    random = np.random.default_rng(seed % 2**64)
+    rng = np.random.default_rng(seed % 2**64)
     matches = None
     for index in reversed(range(len(levels))):
-        matches = _solve(levels[index], matches, ROUNDS[index] + (matches is None), random)
+        iteration_count = ITERATIONS_PER_LEVEL[index] + (matches is None)
+        matches = _match_level(levels[index], matches, iteration_count, rng)
     return matches
 
 
-def _solve(
-    level: _Level, coarse: Matches | None, rounds: int, random: np.random.Generator
+def _match_level(
+    level: _PyramidLevel, coarse: Matches | None, iteration_count: int, rng: np.random.Generator
 ) -> Matches:
+    """Alternate search and voting, starting from ``coarse`` or from random sources."""
     valid = level.valid
-    spacing = 1 if np.count_nonzero(level.hole) <= DENSE_CELLS else 2
-    stride = 1 << spacing
-    sources = np.column_stack(np.divmod(np.flatnonzero(valid), valid.shape[1]))
+    log2_stride = 1 if np.count_nonzero(level.hole) <= MAX_DENSE_HOLE_CELLS else 2
+    stride = 1 << log2_stride
+    valid_corners = np.column_stack(np.divmod(np.flatnonzero(valid), valid.shape[1]))
     tops, lefts = (np.arange(0, n + stride - 1, stride).clip(max=n - 1) for n in valid.shape)
-    active = np.ascontiguousarray(_over_patches(np.logical_or, level.hole)[tops][:, lefts])
-    field = sources[random.integers(len(sources), size=active.shape)]
+    active = np.ascontiguousarray(_reduce_patches(np.logical_or, level.hole)[tops][:, lefts])
+    field = valid_corners[rng.integers(len(valid_corners), size=active.shape)]
     guide = np.add(level.guide, 0.5, out=np.empty(level.guide.shape, np.uint8), casting="unsafe")
-    guide[..., -1] = 1  # see `settle`
-    picture = guide.copy()
+    guide[..., -1] = 1  # normalize_votes reads the total weight from this feature
+    features = guide.copy()
     if coarse is not None:
-        inherited = _inherit(coarse, tops, lefts).clip(0, np.array(valid.shape) - 1)
-        usable = valid[inherited[..., 0], inherited[..., 1]]
-        field[usable] = inherited[usable]
-        np.copyto(
-            _cells(picture), double(_cells(coarse.picture), picture.shape), where=~level.known
-        )
-    uses = np.zeros([n // stride + 1 for n in valid.shape], np.int64)
-    np.add.at(uses, tuple(field[active].T // stride), 1)
+        upsampled = _upsample_field(coarse, tops, lefts).clip(0, np.array(valid.shape) - 1)
+        is_initialized = valid[upsampled[..., 0], upsampled[..., 1]]
+        field[is_initialized] = upsampled[is_initialized]
+        initial_features = upsample_nearest(_view_as_uint64(coarse.features), features.shape)
+        np.copyto(_view_as_uint64(features), initial_features, where=~level.known)
+    use_counts = np.zeros([n // stride + 1 for n in valid.shape], np.int64)
+    np.add.at(use_counts, tuple(field[active].T // stride), 1)
 
-    total, shifts = np.zeros(picture.shape, np.uint16), np.zeros(LINE, np.int16)
-    lines, total_lines = picture.reshape(len(picture), -1), total.reshape(len(total), -1)
+    votes, shifts = np.zeros(features.shape, np.uint16), np.zeros(PATCH_ROW_LENGTH, np.int16)
+    feature_rows, vote_rows = features.reshape(len(features), -1), votes.reshape(len(votes), -1)
 
-    def agree(voters: Mask, sums: Sums) -> None:
-        vote(field, voters, tops, lefts, lines, sums, shifts, total_lines)
-        settle(total, guide, level.pull, level.known, picture)
+    def update_features(voters: Mask, color_sums: SumArray) -> None:
+        accumulate_votes(field, voters, tops, lefts, feature_rows, color_sums, shifts, vote_rows)
+        normalize_votes(votes, guide, level.guide_weights, level.known, features)
 
     if coarse is not None:
-        agree(active & usable, _color_sums(picture))
-    for turn in range(rounds):
-        effort = 2 if coarse is None and turn < HARD_ROUNDS else 1
-        sums = _color_sums(picture)
+        update_features(active & is_initialized, _sum_patch_colors(features))
+    for iteration in range(iteration_count):
+        effort = 2 if coarse is None and iteration < HIGH_EFFORT_ITERATIONS else 1
+        color_sums = _sum_patch_colors(features)
         for backward in (False, True):
-            improve(
-                field, active, tops, lefts, picture.ravel(), sums, valid, sources, uses,
-                spacing, level.inner, backward, effort, int(random.integers(2**48)),
+            run_patchmatch_iteration(
+                field, active, tops, lefts, features.ravel(), color_sums, valid, valid_corners,
+                use_counts, log2_stride, level.photo_box, backward, effort,
+                int(rng.integers(2**48)),
             )  # fmt: skip
-        agree(active, sums)
-    return Matches(tops, lefts, active, field, picture)
+        update_features(active, color_sums)
+    return Matches(tops, lefts, active, field, features)
 
 
-def _inherit(coarse: Matches, tops: Indices, lefts: Indices) -> Indices:
-    """Give each patch the offset of the coarser patch whose centre is nearest."""
+def _upsample_field(coarse: Matches, tops: IndexArray, lefts: IndexArray) -> IndexArray:
+    """Give each patch the offset of the coarse patch whose center is nearest."""
     i, j = (
-        np.searchsorted(old[:-1] + old[1:] + PATCH, new + PATCH // 2)
-        for old, new in ((coarse.tops, tops), (coarse.lefts, lefts))
+        np.searchsorted(starts[:-1] + starts[1:] + PATCH_SIZE, fine_starts + PATCH_SIZE // 2)
+        for starts, fine_starts in ((coarse.tops, tops), (coarse.lefts, lefts))
     )
-    field: Indices = 2 * coarse.field[i][:, j]
+    field: IndexArray = 2 * coarse.field[i][:, j]
     field[..., 0] += (tops - 2 * coarse.tops[i])[:, None]
     field[..., 1] += lefts - 2 * coarse.lefts[j]
     return field
 
 
-def _cells(picture: Pixels) -> NDArray[np.uint64]:
-    """A view with each cell's features as one number, which NumPy moves far faster."""
-    return picture.view(np.uint64)[..., 0]
+def _view_as_uint64(features: Pixels) -> NDArray[np.uint64]:
+    """View each cell's eight features as one element, which NumPy copies faster."""
+    return features.view(np.uint64)[..., 0]
 
 
-def _color_sums(picture: Pixels) -> Sums:
-    colors = picture.view(np.uint32)[..., :1].copy().view(np.uint8)
-    return _over_patches(np.add, colors.astype(np.uint16))
+def _sum_patch_colors(features: Pixels) -> SumArray:
+    colors = features.view(np.uint32)[..., :1].copy().view(np.uint8)
+    return _reduce_patches(np.add, colors.astype(np.uint16))
 
 
-def _over_patches(combine: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
-    """Combine the cells of the patch at each corner where one fits."""
+def _reduce_patches(operation: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+    """Reduce every PATCH_SIZE x PATCH_SIZE sliding window, without padding."""
     span = 1
-    while span < PATCH:
-        values = combine(values[span:], values[:-span])
-        values = combine(values[:, span:], values[:, :-span])
+    while span < PATCH_SIZE:
+        values = operation(values[span:], values[:-span])
+        values = operation(values[:, span:], values[:, :-span])
         span *= 2
     return values
