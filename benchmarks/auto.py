@@ -9,8 +9,8 @@ import anyratio
 from anyratio import Box, Target
 from anyratio.core.options import PlanOptions
 from anyratio.lab.sdr import plan_center_crop
+from anyratio.planning.faces import expand_face_to_head
 from anyratio.planning.planner import Decision, make_decision
-from anyratio.planning.regions import expand_face_to_head
 
 TARGETS = [Target.parse(text) for text in ("1:1", "9:16", "16:9", "3:1")]
 

@@ -1,4 +1,4 @@
-"""Boxes and margins, in whole pixels."""
+"""Sizes, axes, boxes and margins, in integer pixels."""
 
 import math
 from collections.abc import Iterable
@@ -9,22 +9,28 @@ from numpy.typing import NDArray
 
 Size = tuple[int, int]  # width, height
 Point = tuple[float, float]  # x, y
-Axis = Literal[0, 1]  # an index into a Size: 0 runs along the width, 1 along the height
-
+Axis = Literal[0, 1]  # an index into a Size or a Point: 0 is horizontal, 1 is vertical
 
 AXES: tuple[Axis, Axis] = (0, 1)
 
 
 def get_other_axis(axis: Axis) -> Axis:
+    """Return the perpendicular axis."""
     return 0 if axis else 1
 
 
 def replace_length(size: Size, axis: Axis, length: int) -> Size:
+    """Return ``size`` with ``length`` along ``axis``."""
     return (size[0], length) if axis else (length, size[1])
 
 
+def orient_along_axis(array: NDArray[Any], axis: Axis) -> NDArray[Any]:
+    """Return a view of an (H, W, ...) array whose rows run along ``axis``. Self-inverse."""
+    return array.swapaxes(0, 1) if axis else array
+
+
 class Box(NamedTuple):
-    """Half-open: ``x1`` and ``y1`` lie just outside."""
+    """A half-open rectangle: ``x1`` and ``y1`` are exclusive."""
 
     x0: int
     y0: int
@@ -33,10 +39,12 @@ class Box(NamedTuple):
 
     @classmethod
     def from_size(cls, size: Size) -> "Box":
+        """Return the box that covers an image of ``size``."""
         return cls(0, 0, *size)
 
     @classmethod
     def from_union(cls, boxes: "Iterable[Box]") -> "Box":
+        """Return the bounding box of one or more boxes."""
         x0, y0, x1, y1 = zip(*boxes, strict=True)
         return cls(min(x0), min(y0), max(x1), max(y1))
 
@@ -49,58 +57,73 @@ class Box(NamedTuple):
         return max(0, self.x1 - self.x0) * max(0, self.y1 - self.y0)
 
     @property
-    def center(self) -> tuple[float, float]:
+    def center(self) -> Point:
         return (self.x0 + self.x1) / 2, (self.y0 + self.y1) / 2
 
     @property
     def slices(self) -> tuple[slice, slice]:
+        """The rows and columns, for indexing an (H, W, ...) array."""
         return slice(self.y0, self.y1), slice(self.x0, self.x1)
 
     def span(self, axis: Axis) -> tuple[int, int]:
+        """Return the start and the end along ``axis``."""
         return self[axis], self[axis + 2]
 
     def with_span(self, axis: Axis, start: int, end: int) -> "Box":
+        """Return a copy that runs from ``start`` to ``end`` along ``axis``."""
         return Box(self.x0, start, self.x1, end) if axis else Box(start, self.y0, end, self.y1)
 
     def inset(self, left: int, top: int, right: int, bottom: int) -> "Box":
+        """Move each side inward by a number of pixels."""
         return Box(self.x0 + left, self.y0 + top, self.x1 - right, self.y1 - bottom)
 
     def expand(self, left: float, top: float, right: float, bottom: float) -> "Box":
-        """Grown on each side by a share of its own size."""
-        shares = zip((left, top, right, bottom), self.size * 2, strict=True)
-        return self.inset(*(-round(share * length) for share, length in shares))
+        """Move each side outward by a fraction of the box's width or height."""
+        pairs = zip((left, top, right, bottom), self.size * 2, strict=True)
+        return self.inset(*(-round(fraction * length) for fraction, length in pairs))
 
     def intersect(self, bounds: "Box") -> "Box":
-        """The part inside ``bounds``; its area is zero if there is none."""
+        """Return the part inside ``bounds``. Its area is zero if the boxes are disjoint."""
         x0, y0 = max(self.x0, bounds.x0), max(self.y0, bounds.y0)
         return Box(x0, y0, max(x0, min(self.x1, bounds.x1)), max(y0, min(self.y1, bounds.y1)))
 
-    def rescale(self, before: Size, after: Size) -> tuple[float, float, float, float]:
-        """The same place, exactly, in a copy of the picture at another size."""
-        x0, y0, x1, y1 = (value * after[i % 2] / before[i % 2] for i, value in enumerate(self))
+    def rescale(self, old_size: Size, new_size: Size) -> tuple[float, float, float, float]:
+        """Return the subpixel coordinates after the image is resized to ``new_size``."""
+        x0, y0, x1, y1 = (
+            value * new_size[index % 2] / old_size[index % 2] for index, value in enumerate(self)
+        )
         return x0, y0, x1, y1
 
-    def rescale_outward(self, before: Size, after: Size) -> "Box":
-        """Every pixel that this box touches in a copy of the picture at another size."""
-        x0, y0, x1, y1 = self.rescale(before, after)
+    def rescale_outward(self, old_size: Size, new_size: Size) -> "Box":
+        """Like ``rescale``, rounded to include every partly covered pixel."""
+        x0, y0, x1, y1 = self.rescale(old_size, new_size)
         return Box(int(x0), int(y0), math.ceil(x1), math.ceil(y1))
+
+    def rescale_nearest(self, old_size: Size, new_size: Size) -> "Box":
+        """Like ``rescale``, rounded to the nearest non-empty box."""
+        x0, y0, x1, y1 = map(round, self.rescale(old_size, new_size))
+        x0, y0 = min(x0, new_size[0] - 1), min(y0, new_size[1] - 1)
+        return Box(x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))
 
 
 def compute_box_iou(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.floating]:
-    """Intersection over union of every box in ``first`` with every box in ``second``."""
+    """Return the (N, M) intersection over union of (N, 4) and (M, 4) boxes, as x0, y0, x1, y1."""
     a, b = first[:, None], second[None]
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides.clip(min=0).prod(-1)
-    total = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
-    return np.asarray(shared / (total - shared + 1e-12))
+    intersection = sides.clip(min=0).prod(-1)
+    area_sum = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
+    return np.asarray(intersection / (area_sum - intersection + 1e-12))
 
 
 class Margins(NamedTuple):
+    """The pixels added on each side. ``margins[axis::2]`` is the pair along an axis."""
+
     left: int = 0
     top: int = 0
     right: int = 0
     bottom: int = 0
 
     @classmethod
-    def along(cls, axis: Axis, before: int, after: int) -> "Margins":
-        return cls(0, before, 0, after) if axis else cls(before, 0, after, 0)
+    def from_axis(cls, axis: Axis, start: int, end: int) -> "Margins":
+        """Return margins at the start and the end of ``axis`` only."""
+        return cls(0, start, 0, end) if axis else cls(start, 0, end, 0)

@@ -145,6 +145,11 @@ class PlanOptions(Options):
         return self.zoom or self.area is not None
 
     @property
+    def is_paper_preset(self) -> bool:
+        """Whether to follow the published algorithm, without this project's additions."""
+        return self.preset == "paper"
+
+    @property
     def shrink_method(self) -> ShrinkMethod:
         """``shrink``, or the preset's value."""
         return self.shrink or _PRESETS[self.preset][0]

@@ -14,8 +14,9 @@ from anyratio import api
 from anyratio.core.errors import UsageError
 from anyratio.core.geometry import Axis, Box
 from anyratio.core.options import PlanOptions
-from anyratio.core.plan import FULL_SHIFT, Plan, Shrink
+from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
+from anyratio.core.shrink import FULL_SHIFT, Shrink
 from anyratio.core.target import Target
 from anyratio.image_io.source import Photo
 from anyratio.imageops.arrays import Mask

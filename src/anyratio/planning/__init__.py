@@ -1,1 +1,1 @@
-"""Scene and Target to Plan. No files and no painting."""
+"""Compute a Plan from a Scene and a Target, with no file access and no rendering."""

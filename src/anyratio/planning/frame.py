@@ -1,6 +1,6 @@
-"""Lay a frame of the target's shape over the photo, around what must be in it.
+"""Position a frame of the target's ratio around the required content.
 
-What the frame overlaps is the window, and what sticks out becomes margin.
+The frame's intersection with the photo is the window, and the remainder becomes margins.
 """
 
 import math
@@ -12,94 +12,127 @@ from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
+from anyratio.planning import regions
+from anyratio.planning.borders import find_truncated_sides
 from anyratio.planning.strategies.crop import compute_position_costs
-from anyratio.planning.strategies.extend import margin_before, runs_off, with_fill
+from anyratio.planning.strategies.extend import assign_fill, compute_start_margin
 
-_PRODUCT_SHARE = 0.88  # of the frame, when it has to grow
-_TIGHTEST = 0.96  # a product this close to the photo's own frame is left in it
-_NEARLY_CENTERD = 0.02  # of the frame: not worth inventing a margin for
-
-
-def _at_least(target: Target, lengths: list[float]) -> Size:
-    """The smallest frame of the target's shape with both sides as long as given."""
-    size = math.ceil(lengths[0] - 1e-9), math.ceil(lengths[1] - 1e-9)
-    return (
-        size
-        if target.compute_largest_size(size) == size
-        else target.match_ratio(size, get_other_axis(target.find_excess_axis(size)))
-    )
+# Fractions of the frame's length.
+_DEFAULT_PRODUCT_COVERAGE = 0.88  # when the frame has to grow
+_MAX_PRODUCT_COVERAGE = 0.96  # above it, the frame grows
+_CENTERING_TOLERANCE = 0.02  # a smaller offset does not justify a margin
 
 
-def _as_plan(scene: Scene, settings: PlanOptions, frame: Box) -> Plan:
+def _compute_enclosing_size(target: Target, min_lengths: list[float]) -> Size:
+    """Return the smallest size of the target's ratio with at least this width and height."""
+    size = math.ceil(min_lengths[0] - 1e-9), math.ceil(min_lengths[1] - 1e-9)
+    if target.compute_largest_size(size) == size:
+        return size
+    return target.match_ratio(size, get_other_axis(target.find_excess_axis(size)))
+
+
+def _convert_frame_to_plan(scene: Scene, options: PlanOptions, frame: Box) -> Plan:
     box = frame.intersect(Box.from_size(scene.size))
     margins = Margins(*(abs(inner - outer) for inner, outer in zip(box, frame, strict=True)))
-    return with_fill(Plan(scene.size, box, frame.size, margins=margins), scene, settings)
+    return assign_fill(Plan(scene.size, box, frame.size, margins=margins), scene, options)
 
 
-def frame_around(
-    scene: Scene, target: Target, settings: PlanOptions, hold: Box, clear: Box | None = None
+def plan_enclosing_frame(
+    scene: Scene,
+    target: Target,
+    options: PlanOptions,
+    content: Box,
+    safe_content: Box | None = None,
 ) -> Plan:
-    """The least invention that has ``hold`` in the frame and ``clear`` in its safe zone."""
-    safe = target.safe if clear else (0, 0, 0, 0)
-    clear = clear or hold
-    largest = target.compute_largest_size(scene.size)
-    lengths = []
+    """Return the plan with the smallest margins that contains ``content``.
+
+    Args:
+        scene: The analyzed photo.
+        target: The ratio and the safe zone.
+        options: The fill and the seed.
+        content: The box to keep inside the frame, in source pixels.
+        safe_content: The box to keep inside the safe zone. None ignores the safe zone.
+    """
+    insets = target.safe if safe_content else (0, 0, 0, 0)
+    safe_content = safe_content or content
+    crop_size = target.compute_largest_size(scene.size)
+    min_lengths = []
     for axis in AXES:
-        (low, high), (first, last), (lead, trail) = hold.span(axis), clear.span(axis), safe[axis::2]
-        needs = (
-            (last - first) / (1 - lead - trail),
-            (high - first) / (1 - lead),
-            (last - low) / (1 - trail),
+        (start, end), (safe_start, safe_end) = content.span(axis), safe_content.span(axis)
+        start_inset, end_inset = insets[axis::2]
+        safe_lengths = (
+            (safe_end - safe_start) / (1 - start_inset - end_inset),
+            (end - safe_start) / (1 - start_inset),
+            (safe_end - start) / (1 - end_inset),
         )
-        lengths.append(max(largest[axis], high - low, *needs))
-    size = _at_least(target, lengths)
+        min_lengths.append(max(crop_size[axis], end - start, *safe_lengths))
+    size = _compute_enclosing_size(target, min_lengths)
 
-    frame = Box.from_size(scene.size)
-    for axis in (
-        target.find_excess_axis(scene.size),
-        get_other_axis(target.find_excess_axis(scene.size)),
-    ):
-        length, (lead, trail) = size[axis], safe[axis::2]
-        latest = min(hold[axis], round(clear[axis] - lead * length))
-        earliest = min(
-            latest, max(hold[axis + 2], round(clear[axis + 2] + trail * length)) - length
-        )
-        spare = scene.size[axis] - length
-        if spare < 0:
-            start = -margin_before(
-                scene, frame.intersect(Box.from_size(scene.size)), axis, -spare, settings.fill
-            )
+    frame = photo_box = Box.from_size(scene.size)
+    excess_axis = target.find_excess_axis(scene.size)
+    for axis in (excess_axis, get_other_axis(excess_axis)):
+        length, (start_inset, end_inset) = size[axis], insets[axis::2]
+        max_start = min(content[axis], round(safe_content[axis] - start_inset * length))
+        min_end = max(content[axis + 2], round(safe_content[axis + 2] + end_inset * length))
+        min_start = min(max_start, min_end - length)
+        slack = scene.size[axis] - length
+        if slack < 0:
+            window = frame.intersect(photo_box)
+            start = -compute_start_margin(scene, window, axis, -slack, options.fill)
         else:
-            low, high = np.clip([earliest, latest], 0, spare)
-            start = low + int(
-                np.argmin(compute_position_costs(scene, target, axis, length)[low : high + 1])
-            )
-        start = int(np.clip(start, earliest, latest))
+            first, last = np.clip([min_start, max_start], 0, slack)
+            costs = compute_position_costs(scene, target, axis, length)
+            start = first + int(np.argmin(costs[first : last + 1]))
+        start = int(np.clip(start, min_start, max_start))
         frame = frame.with_span(axis, start, start + length)
-    return _as_plan(scene, settings, frame)
+    return _convert_frame_to_plan(scene, options, frame)
 
 
-def frame_product(scene: Scene, target: Target, settings: PlanOptions, product: Box) -> Plan:
-    """The whole product, undistorted and centred. A side where it runs off gets no margin."""
-    blocked = [runs_off(scene, Box.from_size(scene.size), axis) for axis in AXES]
+def find_product_box(scene: Scene, target: Target, options: PlanOptions) -> Box | None:
+    """Return the box to keep uncut, in source pixels; None unless product framing applies."""
+    has_uniform_backdrop = scene.backdrop and scene.backdrop.color
+    is_requested = options.whole or target.coverage
+    if not (is_requested or (has_uniform_backdrop and scene.overrides.focus is None)):
+        return None
+    bounds = None
+    if has_uniform_backdrop:
+        boxes = [*regions.collect_user_boxes(scene), *scene.main_faces]
+        mask = regions.compute_subject_mask(scene) | regions.rasterize_boxes(scene, boxes)
+        bounds = scene.compute_mask_bounds(mask)
+    elif regions.has_clear_subject(scene):
+        bounds = scene.compute_mask_bounds(regions.compute_protected_mask(scene))
+    # With no clear subject, only the full photo is certain to contain it.
+    return bounds or (Box.from_size(scene.size) if is_requested else None)
+
+
+def plan_product_frame(scene: Scene, target: Target, options: PlanOptions, product: Box) -> Plan:
+    """Return a plan that centers ``product`` uncut, with no margin on a truncated side."""
+    truncated_sides = [
+        find_truncated_sides(scene, Box.from_size(scene.size), axis) for axis in AXES
+    ]
     size = target.compute_largest_size(scene.size)
 
-    def needed(axis: Axis, share: float) -> float:
-        room = (1 - sum(target.safe[axis::2])) * share
-        return product.size[axis] / (1 - (1 - room) * (1 - sum(blocked[axis]) / 2))
+    def compute_frame_length(axis: Axis, coverage: float) -> float:
+        padding = 1 - (1 - sum(target.safe[axis::2])) * coverage
+        return product.size[axis] / (1 - padding * (1 - sum(truncated_sides[axis]) / 2))
 
-    if target.coverage or any(needed(axis, _TIGHTEST) > size[axis] for axis in AXES):
-        size = _at_least(target, [needed(axis, target.coverage or _PRODUCT_SHARE) for axis in AXES])
+    if target.coverage or any(
+        compute_frame_length(axis, _MAX_PRODUCT_COVERAGE) > size[axis] for axis in AXES
+    ):
+        coverage = target.coverage or _DEFAULT_PRODUCT_COVERAGE
+        min_lengths = [compute_frame_length(axis, coverage) for axis in AXES]
+        size = _compute_enclosing_size(target, min_lengths)
 
     frame = Box.from_size(size)
     for axis in AXES:
-        (lead, trail), spare = target.safe[axis::2], scene.size[axis] - size[axis]
-        start = round(product.center[axis] - size[axis] * (1 + lead - trail) / 2)
-        uninvented = int(np.clip(start, min(0, spare), max(0, spare)))
-        if abs(uninvented - start) <= _NEARLY_CENTERD * size[axis] and not target.coverage:
-            start = uninvented
-        if blocked[axis][0] != blocked[axis][1]:
-            start = max(start, 0) if blocked[axis][0] else min(start, spare)
+        (start_inset, end_inset), slack = target.safe[axis::2], scene.size[axis] - size[axis]
+        start = round(product.center[axis] - size[axis] * (1 + start_inset - end_inset) / 2)
+        clamped_start = int(np.clip(start, min(0, slack), max(0, slack)))
+        if abs(clamped_start - start) <= _CENTERING_TOLERANCE * size[axis] and not target.coverage:
+            start = clamped_start
+        is_start_truncated, is_end_truncated = truncated_sides[axis]
+        if is_start_truncated != is_end_truncated:
+            start = max(start, 0) if is_start_truncated else min(start, slack)
         start = int(np.clip(start, product[axis + 2] - size[axis], product[axis]))
         frame = frame.with_span(axis, start, start + size[axis])
-    return _as_plan(scene, settings, frame)
+    return _convert_frame_to_plan(scene, options, frame)

@@ -1,4 +1,4 @@
-"""From a method's name to its planner, and to the verdict on its plan."""
+"""Dispatch a method to its strategy, apply the user's overrides, and evaluate the plan."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,10 +9,11 @@ from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.core.validation import validate_integer
+from anyratio.planning.frame import find_product_box
 from anyratio.planning.metrics import PlanMetrics, measure_plan
 from anyratio.planning.review import collect_review_flags
 from anyratio.planning.strategies import zoom
-from anyratio.planning.strategies.auto import plan_auto, product_box
+from anyratio.planning.strategies.auto import plan_auto
 from anyratio.planning.strategies.crop import plan_crop
 from anyratio.planning.strategies.extend import plan_extend
 from anyratio.planning.strategies.retarget import plan_retarget
@@ -22,27 +23,37 @@ MAX_ALTERNATIVES = 50
 
 
 class Decision(NamedTuple):
+    """A plan at its output size, the fraction of the subject that it keeps, and its messages."""
+
     plan: Plan
     subject_kept: float
     review: list[str]
     notes: list[str]
 
 
-def make_decision(scene: Scene, target: Target, settings: PlanOptions) -> Decision:
-    """Plan one result, applying the scene's overrides unless ``settings`` outrank them."""
+def make_decision(scene: Scene, target: Target, options: PlanOptions) -> Decision:
+    """Plan one result.
+
+    Args:
+        scene: The analyzed photo and its overrides.
+        target: The requested shape and size.
+        options: The run's options. An override that they outrank is reported in the notes.
+    """
     override = scene.overrides.get_target_override(target)
-    if override.box and settings.method in CROP_METHODS and not settings.whole:
-        return _judged(scene, target, settings, _crop(scene, _shaped(override.box, target)))
+    if override.box and options.method in CROP_METHODS and not options.whole:
+        return _evaluate_plan(
+            scene, target, options, _make_crop_plan(scene, _trim_to_ratio(override.box, target))
+        )
     method = override.method or scene.overrides.method
-    if settings.method == "auto" and settings.alter and not (settings.whole or settings.is_zoomed):
-        settings = replace(settings, method=method)
-    if target.background or (override.fill and settings.fill == DEFAULTS.fill):
-        settings = replace(settings, fill=target.background or override.fill or settings.fill)
-    decision = _judged(scene, target, settings, *_plan(scene, target, settings))
+    if options.method == "auto" and options.alter and not (options.whole or options.is_zoomed):
+        options = replace(options, method=method)
+    if target.background or (override.fill and options.fill == DEFAULTS.fill):
+        options = replace(options, fill=target.background or override.fill or options.fill)
+    decision = _evaluate_plan(scene, target, options, *_run_strategy(scene, target, options))
     outranked = {
         "crop box": override.box,
-        "method": method not in {"auto", settings.method, decision.plan.method},
-        "fill": override.fill and override.fill != settings.fill,
+        "method": method not in {"auto", options.method, decision.plan.method},
+        "fill": override.fill and override.fill != options.fill,
     }
     decision.notes.extend(
         f"saved {name} not applied: the run's options outrank it"
@@ -53,25 +64,35 @@ def make_decision(scene: Scene, target: Target, settings: PlanOptions) -> Decisi
 
 
 def make_decisions(
-    scene: Scene, target: Target, settings: PlanOptions, count: int
+    scene: Scene, target: Target, options: PlanOptions, count: int
 ) -> list[Decision]:
-    """The usual decision, then different crops. Fewer than ``count`` if no more keep the faces."""
+    """Return the result of ``make_decision``, then alternative crops.
+
+    Returns:
+        ``count`` decisions, or fewer if no other crop keeps the faces and the subject.
+
+    Raises:
+        UsageError: If ``count`` is not from 1 to ``MAX_ALTERNATIVES``.
+    """
     validate_integer("alternatives", count, 1, MAX_ALTERNATIVES)
-    first = make_decision(scene, target, settings)
+    primary = make_decision(scene, target, options)
     if count == 1 or target.is_source_shaped:
-        return [first]
-    taken = first.plan.box if first.plan.method == "crop" else None
-    boxes = zoom.alternatives(scene, target, settings.area, taken)[: count - 1]
-    return [first, *(_judged(scene, target, settings, _crop(scene, box)) for box in boxes)]
+        return [primary]
+    primary_box = primary.plan.box if primary.plan.method == "crop" else None
+    boxes = zoom.find_alternative_boxes(scene, target, options.area, primary_box)[: count - 1]
+    return [
+        primary,
+        *(_evaluate_plan(scene, target, options, _make_crop_plan(scene, box)) for box in boxes),
+    ]
 
 
-def _crop(scene: Scene, box: Box) -> Plan:
+def _make_crop_plan(scene: Scene, box: Box) -> Plan:
     return Plan(scene.size, box, box.size)
 
 
-def _shaped(box: Box, target: Target) -> Box:
-    """A box that someone drew, trimmed evenly if it is more than a pixel off the shape."""
-    if any(abs(target.match_ratio(box.size, a)[a] - box.size[a]) <= 1 for a in AXES):
+def _trim_to_ratio(box: Box, target: Target) -> Box:
+    """Trim a user's box symmetrically if it is more than one pixel from the target's ratio."""
+    if any(abs(target.match_ratio(box.size, axis)[axis] - box.size[axis]) <= 1 for axis in AXES):
         return box
     axis = target.find_excess_axis(box.size)
     length = target.compute_largest_size(box.size)[axis]
@@ -79,37 +100,44 @@ def _shaped(box: Box, target: Target) -> Box:
     return box.with_span(axis, start, start + length)
 
 
-def _plan(scene: Scene, target: Target, settings: PlanOptions) -> tuple[Plan, PlanMetrics | None]:
-    """Planners work at the source's scale, so that every size of one shape gets one plan."""
-    method = settings.method
+def _run_strategy(
+    scene: Scene, target: Target, options: PlanOptions
+) -> tuple[Plan, PlanMetrics | None]:
+    """Plan at source scale, so that every output size of one ratio gets the same geometry."""
+    method = options.method
     if target.is_source_shaped:
-        return _crop(scene, Box.from_size(scene.size)), None
-    if target.ratio is None or settings.area is not None:
-        return _crop(scene, zoom.tightened(scene, target, settings.area)), None
+        return _make_crop_plan(scene, Box.from_size(scene.size)), None
+    if target.ratio is None or options.area is not None:
+        return _make_crop_plan(scene, zoom.find_zoomed_box(scene, target, options.area)), None
     if method == "carve":
-        return plan_carve(scene, target, Energy.of(settings)), None
+        return plan_carve(scene, target, Energy.from_options(options)), None
     if method == "retarget":
-        return plan_retarget(scene, target, settings, Energy.of(settings)), None
+        return plan_retarget(scene, target, options, Energy.from_options(options)), None
     if method == "extend":
-        return plan_extend(scene, target, settings), None
-    if method == "auto" and settings.alter:
-        plan, harm = plan_auto(scene, target, settings)
-        if not settings.zoom or plan.method != "crop" or product_box(scene, target, settings):
-            return plan, harm
-    if settings.zoom:
-        return _crop(scene, zoom.tightened(scene, target, None)), None
+        return plan_extend(scene, target, options), None
+    if method == "auto" and options.alter:
+        plan, metrics = plan_auto(scene, target, options)
+        if not options.zoom or plan.method != "crop" or find_product_box(scene, target, options):
+            return plan, metrics
+    if options.zoom:
+        return _make_crop_plan(scene, zoom.find_zoomed_box(scene, target, None)), None
     return plan_crop(scene, target), None
 
 
-def _judged(
-    scene: Scene, target: Target, settings: PlanOptions, plan: Plan, harm: PlanMetrics | None = None
+def _evaluate_plan(
+    scene: Scene,
+    target: Target,
+    options: PlanOptions,
+    plan: Plan,
+    metrics: PlanMetrics | None = None,
 ) -> Decision:
-    harm = harm or measure_plan(scene, target, plan)
+    """Set the output size and collect the review flags."""
+    metrics = metrics or measure_plan(scene, target, plan)
     width, height = plan.size
     size = target.compute_output_size(plan.size)
-    if size and (settings.enlarge or (size[0] <= width and size[1] <= height)):
+    if size and (options.enlarge or (size[0] <= width and size[1] <= height)):
         plan = replace(plan, size=size)
     elif size is None:
         plan = replace(plan, ratio=target.ratio or width / height)
-    review = collect_review_flags(scene, target, settings, plan, harm) + scene.photo.review
-    return Decision(plan, harm.subject_kept, review, [])
+    review = collect_review_flags(scene, target, options, plan, metrics) + scene.photo.review
+    return Decision(plan, metrics.subject_kept, review, [])

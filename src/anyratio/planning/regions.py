@@ -1,4 +1,4 @@
-"""The parts of a scene that must not be bent, cut or copied, as masks at proxy size."""
+"""Regions that must not be cut, distorted or copied. Masks and maps are (H, W) like the proxy."""
 
 from collections.abc import Iterable
 
@@ -7,15 +7,15 @@ import numpy as np
 from anyratio.core.geometry import Box
 from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.imageops.arrays import FloatArray, Mask
+from anyratio.planning.faces import compute_face_regions, select_main_faces
 
-_FOCUS_REACH = 0.08  # of the shorter side
-_SUBJECT, _FAINT = 0.5, 0.15
-_SURE_TEXT = 0.93
-
-
-def expand_face_to_head(face: Box) -> Box:
-    """A face box grown to hold hair, ears and chin. It may reach outside the photo."""
-    return face.expand(0.16, 0.14, 0.16, 0.08)
+FAINT_SUBJECT_THRESHOLD = 0.15
+MIN_CLEAR_SUBJECT_CONFIDENCE = 0.5
+PROMINENT_TEXT_FRACTION = 0.015  # of the photo's area
+_SUBJECT_THRESHOLD, _SUBJECT_CORE_THRESHOLD = 0.5, 0.7
+_FAINT_TEXT_THRESHOLD, _TEXT_THRESHOLD, _TEXT_CORE_THRESHOLD = 0.3, 0.4, 0.93
+_FOCUS_RADIUS_FRACTION = 0.08  # of the photo's shorter side
+_PORTRAIT_BODY_WEIGHT = 0.06  # relative to a head or any other subject
 
 
 def dilate_mask(mask: Mask, radius: int) -> Mask:
@@ -32,22 +32,23 @@ def dilate_mask(mask: Mask, radius: int) -> Mask:
 
 
 def rasterize_boxes(scene: Scene, boxes: Iterable[Box]) -> Mask:
+    """Return the proxy pixels that any of ``boxes``, in source pixels, touches."""
     mask = np.zeros(scene.subject.shape, bool)
     for box in boxes:
         mask[scene.get_proxy_slices(box)] = True
     return mask
 
 
-def _near_its_core(extent: Mask, core: Mask, core_radius: int, reach: int) -> Mask:
-    """``extent`` without its specks: only what lies near a solid piece of ``core``."""
+def _remove_speckles(mask: Mask, core: Mask, erosion_radius: int, max_distance: int) -> Mask:
+    """Keep the pixels of ``mask`` within ``max_distance`` of the eroded ``core``."""
     if not core.any():
         return core
-    return extent & dilate_mask(~dilate_mask(~core, core_radius), reach)
+    return mask & dilate_mask(~dilate_mask(~core, erosion_radius), max_distance)
 
 
 @cache_per_scene
 def compute_subject_map(scene: Scene) -> FloatArray:
-    """The subject map, raised to 1 for whatever stands on a backdrop."""
+    """Return the subject map, 0..1, with a backdrop's foreground set to 1."""
     if scene.backdrop is None or scene.has_user_mask:
         return scene.subject
     return np.maximum(scene.subject, scene.backdrop.foreground, dtype=np.float32)
@@ -55,55 +56,109 @@ def compute_subject_map(scene: Scene) -> FloatArray:
 
 @cache_per_scene
 def compute_subject_mask(scene: Scene) -> Mask:
-    return compute_subject_map(scene) > _SUBJECT
-
-
-@cache_per_scene
-def compute_text_mask(scene: Scene) -> Mask:
-    """Windows and railings look a little like words, so lettering needs a core that is certain."""
-    side = max(scene.proxy_size)
-    return _near_its_core(scene.text > 0.4, scene.text > _SURE_TEXT, side // 200, side // 8)
-
-
-def collect_user_boxes(scene: Scene) -> list[Box]:
-    """The user's boxes, and one around the user's point."""
-    if scene.overrides.focus is None:
-        return list(scene.overrides.keep)
-    (x, y), reach = map(int, scene.overrides.focus), 1 + int(_FOCUS_REACH * min(scene.size))
-    return [*scene.overrides.keep, Box(x - reach, y - reach, x + reach, y + reach)]
-
-
-def compute_hard_constraint_mask(scene: Scene, faces: Iterable[Box]) -> Mask:
-    """Heads and what the user chose: no tolerance applies to them."""
-    # Rendering interpolates between cells, so a seam two cells away is the nearest that is safe.
-    return dilate_mask(
-        rasterize_boxes(scene, [*map(expand_face_to_head, faces), *collect_user_boxes(scene)]), 2
-    )
+    """Return the thresholded subject map."""
+    return compute_subject_map(scene) > _SUBJECT_THRESHOLD
 
 
 @cache_per_scene
 def compute_solid_subject_mask(scene: Scene) -> Mask:
-    """The subject with its faint fringe and without its specks."""
+    """Return the subject, including its faint boundary and excluding speckles."""
     side = max(scene.proxy_size)
-    fringed = (compute_subject_map(scene) > _FAINT) & dilate_mask(
-        compute_subject_mask(scene), side // 50
-    )
+    neighborhood = dilate_mask(compute_subject_mask(scene), side // 50)
+    mask = (compute_subject_map(scene) > FAINT_SUBJECT_THRESHOLD) & neighborhood
     if scene.backdrop or scene.has_user_mask:
-        return fringed
-    return _near_its_core(fringed, scene.subject > 0.7, side // 300, side // 8)
+        return mask
+    return _remove_speckles(mask, scene.subject > _SUBJECT_CORE_THRESHOLD, side // 300, side // 8)
+
+
+@cache_per_scene
+def compute_despeckled_subject_mask(scene: Scene) -> Mask:
+    """Return the thresholded subject map, excluding speckles."""
+    return compute_subject_mask(scene) & compute_solid_subject_mask(scene)
+
+
+@cache_per_scene
+def estimate_subject_confidence(scene: Scene) -> float:
+    """Return 1 for a sharply outlined subject, down to 0 for the diffuse map of scenery."""
+    if scene.has_user_mask:
+        return 1.0
+    strong_count, weak_count = (
+        int(np.count_nonzero(compute_subject_map(scene) > threshold)) for threshold in (0.9, 0.25)
+    )
+    return float(np.clip((strong_count / max(1, weak_count) - 0.25) / 0.4, 0, 1))
+
+
+def has_clear_subject(scene: Scene) -> bool:
+    """Return whether the subject map is reliable enough to constrain a plan."""
+    return estimate_subject_confidence(scene) > MIN_CLEAR_SUBJECT_CONFIDENCE
+
+
+@cache_per_scene
+def compute_body_mask(scene: Scene) -> Mask:
+    """Return the area that a portrait may lose. On a backdrop, clothes matter, so it is empty."""
+    people = [] if scene.backdrop or scene.has_user_mask else select_main_faces(scene)
+    bodies = rasterize_boxes(scene, (person.body for person in people))
+    return bodies & ~rasterize_boxes(scene, (person.head for person in people))
+
+
+@cache_per_scene
+def compute_importance_map(scene: Scene) -> FloatArray:
+    """Return each subject pixel's importance, 0..1, with a portrait's body discounted."""
+    importance = compute_subject_map(scene) ** 2 * compute_despeckled_subject_mask(scene)
+    importance[compute_body_mask(scene)] *= _PORTRAIT_BODY_WEIGHT
+    return importance
+
+
+@cache_per_scene
+def compute_text_mask(scene: Scene) -> Mask:
+    """Return text near a high-probability core, which rejects windows and railings."""
+    side = max(scene.proxy_size)
+    mask, core = scene.text > _TEXT_THRESHOLD, scene.text > _TEXT_CORE_THRESHOLD
+    return _remove_speckles(mask, core, side // 200, side // 8)
+
+
+@cache_per_scene
+def compute_text_prominence(scene: Scene) -> float:
+    """Return the text's area relative to ``PROMINENT_TEXT_FRACTION``, at most 1."""
+    text_fraction = np.count_nonzero(compute_text_mask(scene)) / scene.text.size
+    return min(1.0, text_fraction / PROMINENT_TEXT_FRACTION)
+
+
+def collect_user_boxes(scene: Scene) -> list[Box]:
+    """Return the user's keep boxes and a square around the user's focus, in source pixels."""
+    if scene.overrides.focus is None:
+        return list(scene.overrides.keep)
+    x, y = map(int, scene.overrides.focus)
+    radius = 1 + int(_FOCUS_RADIUS_FRACTION * min(scene.size))
+    return [*scene.overrides.keep, Box(x - radius, y - radius, x + radius, y + radius)]
+
+
+def compute_hard_constraint_mask(scene: Scene, *, include_heads: bool = True) -> Mask:
+    """Return the user's boxes and every head: no tolerance allows a seam through them."""
+    heads = [person.head for person in compute_face_regions(scene)] if include_heads else []
+    # Rendering interpolates between proxy pixels, so a seam must be at least two away.
+    return dilate_mask(rasterize_boxes(scene, [*heads, *collect_user_boxes(scene)]), 2)
 
 
 @cache_per_scene
 def compute_protected_mask(scene: Scene) -> Mask:
-    return dilate_mask(
-        compute_solid_subject_mask(scene) | compute_text_mask(scene), 1
-    ) | compute_hard_constraint_mask(scene, scene.faces)
+    """Return the subject, the text and the hard constraints."""
+    content = dilate_mask(compute_solid_subject_mask(scene) | compute_text_mask(scene), 1)
+    return content | compute_hard_constraint_mask(scene)
 
 
 @cache_per_scene
 def compute_exclusion_mask(scene: Scene) -> Mask:
-    """Where patches must not come from: all that might be subject, and a border around it."""
-    doubtful = (scene.subject > _FAINT) | (scene.text > 0.3)
+    """Return the pixels excluded as patch sources: anything protected, faint or moving, dilated."""
+    uncertain = (scene.subject > FAINT_SUBJECT_THRESHOLD) | (scene.text > _FAINT_TEXT_THRESHOLD)
     if scene.analysis.motion is not None:
-        doubtful |= scene.analysis.motion
-    return dilate_mask(doubtful | compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80)
+        uncertain |= scene.analysis.motion
+    return dilate_mask(uncertain | compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80)
+
+
+def compute_safe_zone_content_mask(scene: Scene) -> Mask:
+    """Return what belongs in a safe zone: faces or else the subject, text, and the user's boxes."""
+    mask = rasterize_boxes(scene, [*scene.main_faces, *collect_user_boxes(scene)])
+    if not scene.main_faces and has_clear_subject(scene):
+        mask |= compute_importance_map(scene) > 0
+    return mask | compute_text_mask(scene) if compute_text_prominence(scene) > 0.5 else mask

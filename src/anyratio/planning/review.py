@@ -1,84 +1,100 @@
-"""The reasons a person should look at a result, in plain words."""
+"""Convert a plan's metrics to review flags. The flag strings are a public interface."""
 
 import numpy as np
 
 from anyratio.core.fills import get_fill_spec, parse_fill_color
-from anyratio.core.geometry import Box
 from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.scene import MIN_MAIN_FACE_WEIGHT, Scene
 from anyratio.core.target import Target
-from anyratio.planning.metrics import PlanMetrics, certainty
-from anyratio.planning.strategies.auto import product_box
+from anyratio.planning.frame import find_product_box
+from anyratio.planning.metrics import PlanMetrics
+from anyratio.planning.regions import MIN_CLEAR_SUBJECT_CONFIDENCE, estimate_subject_confidence
 
-_SUBJECT_LOST = 0.06
-_FACE_CUT = 0.04  # even a passer-by's half face shows
-_HEAD_CUT = 0.08
-_TEXT_HARMED = 0.3
-_HIDDEN = 0.1
-_IMPLAUSIBLE = 0.2
-_MOSTLY_MARGIN = 0.75
-_ENLARGED = 2.0
-_SAME_COLOR = 2  # grey levels
+# The largest values that raise no flag.
+_MAX_SUBJECT_LOSS = 0.06
+_MAX_CUT_FACE_WEIGHT = 0.04  # low, because even a bystander's cut face is noticeable
+_MAX_HEAD_CUT_FRACTION = 0.08
+_MAX_TEXT_LOSS = 0.3
+_MAX_OCCLUDED_FRACTION = 0.1
+_MAX_OUTPAINTING_DIFFICULTY = 0.2
+_MAX_INVENTED_FRACTION = 0.75
+_MAX_SCALE = 2.0
+_MAX_BACKGROUND_DIFFERENCE_LEVELS = 2
+_MAX_COVERAGE_ERROR = 0.03
 
 
-def _wrong_background(scene: Scene, target: Target) -> bool:
-    wanted = target.background and parse_fill_color(target.background)
-    found = scene.backdrop and scene.backdrop.color
-    if not wanted or (found and found[3] == 0):
+def _has_wrong_background(scene: Scene, target: Target) -> bool:
+    required = target.background and parse_fill_color(target.background)
+    actual = scene.backdrop and scene.backdrop.color
+    if not required or (actual and actual[3] == 0):
         return False
-    return not found or max(abs(a - b) for a, b in zip(found, wanted, strict=True)) > _SAME_COLOR
+    return not actual or bool(
+        np.abs(np.subtract(actual, required)).max() > _MAX_BACKGROUND_DIFFERENCE_LEVELS
+    )
 
 
-def _vanishes(scene: Scene, target: Target) -> bool:
-    """Whether a cut-out is the colour of the background that it is to be laid on."""
-    wanted = target.background and parse_fill_color(target.background)
-    if not (wanted and wanted[3] and scene.backdrop and scene.backdrop.color == (0, 0, 0, 0)):
+def _is_subject_invisible(scene: Scene, target: Target) -> bool:
+    """Whether a cut-out mostly has the color of the background that it is composited on."""
+    color = target.background and parse_fill_color(target.background)
+    if not (color and color[3] and scene.backdrop and scene.backdrop.color == (0, 0, 0, 0)):
         return False
-    shown = scene.proxy[scene.subject > 0.99].astype(int)
-    return bool(shown.size) and np.mean(np.abs(shown - wanted[:3]).max(1) < 16) > 0.6
+    opaque = scene.proxy[scene.subject > 0.99].astype(int)
+    return bool(opaque.size) and np.mean(np.abs(opaque - color[:3]).max(1) < 16) > 0.6
 
 
-def _misses_coverage(target: Target, plan: Plan, product: Box | None) -> bool:
+def _has_wrong_coverage(scene: Scene, target: Target, options: PlanOptions, plan: Plan) -> bool:
     if not target.coverage:
         return False
-    rooms = [side * (1 - sum(target.safe[axis::2])) for axis, side in enumerate(plan.canvas_size)]
-    share = product and max(side / room for side, room in zip(product.size, rooms, strict=True))
-    return not share or abs(share - target.coverage) > 0.03
+    product = find_product_box(scene, target, options)
+    coverage = product and max(
+        product.size[axis] / (length * (1 - sum(target.safe[axis::2])))
+        for axis, length in enumerate(plan.canvas_size)
+    )
+    return not coverage or abs(coverage - target.coverage) > _MAX_COVERAGE_ERROR
 
 
 def collect_review_flags(
-    scene: Scene, target: Target, settings: PlanOptions, plan: Plan, harm: PlanMetrics
+    scene: Scene, target: Target, options: PlanOptions, plan: Plan, metrics: PlanMetrics
 ) -> list[str]:
-    drawn = plan.method == "crop" and scene.overrides.get_target_override(target).box == plan.box
-    harmed = "cut" if plan.shrink is None else "narrowed"
-    lost, sure = harm.subject_lost > _SUBJECT_LOST, certainty(scene)
-    painted = plan.paints and get_fill_spec(plan.fill).is_inpainting
-    # Someone who set the focal point, or drew the box, has already said what may go.
-    guessed = not drawn and (scene.overrides.focus is None or plan.shrink is not None)
-    # For `auto`, a blur is one of the choices that it weighs; anywhere else it is a fallback.
-    fell_back = get_fill_spec(settings.fill).fallback == plan.fill and settings.method != "auto"
-    checks = {
-        "keep box cut": harm.keep_cut,
-        "keep box narrowed": harm.keep_narrowed,
-        "focal point left out": harm.is_focus_lost,
-        "face cut": harm.faces_cut > _FACE_CUT,
-        "head cut": guessed and harm.head_cut > _HEAD_CUT and harm.faces_cut <= _FACE_CUT,
-        "face left out": guessed and harm.faces_left_out > MIN_MAIN_FACE_WEIGHT,
-        "face narrowed": harm.face_narrowed,
-        f"subject {harmed}": harm.is_mask_cut or (guessed and lost and sure >= 0.5),
-        "unsure of the subject": guessed and lost and 0.1 < sure < 0.5,
-        f"lettering {harmed}": harm.text_harmed > _TEXT_HARMED,
-        "outside the safe zone": harm.hidden > _HIDDEN,
-        "much invented": (painted and harm.implausible > _IMPLAUSIBLE)
-        or (harm.invented > _MOSTLY_MARGIN and not scene.backdrop),
-        "subject runs off into a painted margin": painted and harm.invents_subject,
-        "margins blurred, as the subject runs off": fell_back,
-        "enlarged more than twice": plan.scale > _ENLARGED,
-        "subject is the colour of the background": _vanishes(scene, target),
-        f"background is not {target.background}": _wrong_background(scene, target),
-        "product does not fill its share of the frame": _misses_coverage(
-            target, plan, product_box(scene, target, settings) if target.coverage else None
+    """Return the reasons to inspect the result of ``plan``, which has its final output size."""
+    saved_box = scene.overrides.get_target_override(target).box
+    is_user_box = plan.method == "crop" and saved_box == plan.box
+    # With a box or a focus, the user has already chosen what the crop excludes.
+    is_automatic = not is_user_box and (scene.overrides.focus is None or plan.shrink is not None)
+    is_subject_lost = is_automatic and metrics.subject_loss > _MAX_SUBJECT_LOSS
+    is_face_cut = metrics.cut_face_weight > _MAX_CUT_FACE_WEIGHT
+    is_head_cut = metrics.head_cut_fraction > _MAX_HEAD_CUT_FRACTION
+    is_inpainted = plan.paints and get_fill_spec(plan.fill).is_inpainting
+    # `auto` ranks the fallback fill as an ordinary candidate, so it needs no flag there.
+    is_fallback = get_fill_spec(options.fill).fallback == plan.fill and options.method != "auto"
+    confidence = estimate_subject_confidence(scene)
+    verb = "cut" if plan.shrink is None else "narrowed"
+    conditions = {
+        "keep box cut": metrics.is_keep_box_cut,
+        "keep box narrowed": metrics.is_keep_box_narrowed,
+        "focal point left out": metrics.is_focus_lost,
+        "face cut": is_face_cut,
+        "head cut": is_automatic and is_head_cut and not is_face_cut,
+        "face left out": is_automatic and metrics.excluded_face_weight > MIN_MAIN_FACE_WEIGHT,
+        "face narrowed": metrics.is_face_narrowed,
+        f"subject {verb}": metrics.is_mask_cut
+        or (is_subject_lost and confidence >= MIN_CLEAR_SUBJECT_CONFIDENCE),
+        "unsure of the subject": is_subject_lost
+        and 0.1 < confidence < MIN_CLEAR_SUBJECT_CONFIDENCE,
+        f"lettering {verb}": metrics.text_loss > _MAX_TEXT_LOSS,
+        "outside the safe zone": metrics.occluded_fraction > _MAX_OCCLUDED_FRACTION,
+        "much invented": (
+            (is_inpainted and metrics.outpainting_difficulty > _MAX_OUTPAINTING_DIFFICULTY)
+            or (metrics.invented_fraction > _MAX_INVENTED_FRACTION and not scene.backdrop)
+        ),
+        "subject runs off into a painted margin": is_inpainted and metrics.has_margin_at_subject,
+        "margins blurred, as the subject runs off": is_fallback,
+        "enlarged more than twice": plan.scale > _MAX_SCALE,
+        "subject is the colour of the background": _is_subject_invisible(scene, target),
+        f"background is not {target.background}": _has_wrong_background(scene, target),
+        "product does not fill its share of the frame": _has_wrong_coverage(
+            scene, target, options, plan
         ),
     }
-    return [reason for reason, holds in checks.items() if holds]
+    return [flag for flag, is_raised in conditions.items() if is_raised]

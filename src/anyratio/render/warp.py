@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from anyratio.core.geometry import Box, get_other_axis, replace_length
-from anyratio.core.plan import FULL_SHIFT, Plan
+from anyratio.core.plan import Plan
+from anyratio.core.shrink import FULL_SHIFT
 from anyratio.imageops.arrays import FloatArray, Pixels
 from anyratio.runtime.jit import jit_kernel
 
@@ -103,7 +104,7 @@ def shrink(picture: Image.Image, window: Box, plan: Plan) -> Image.Image:
     layout = "RGBa" if picture.mode == "RGBA" else "RGBX"
     cells = np.ascontiguousarray(plan.shrink.shifts * (removed / FULL_SHIFT), np.float32)
     result = Image.new(picture.mode, size, None)
-    for lines in plan.bands():
+    for lines in plan.shrink.split_into_bands(size):
         first = window[get_other_axis(axis)]
         band = picture.crop(
             window.with_span(get_other_axis(axis), first + lines.start, first + lines.stop)
@@ -112,7 +113,7 @@ def shrink(picture: Image.Image, window: Box, plan: Plan) -> Image.Image:
         band = band.convert(layout) if layout == "RGBa" else band
         source = np.frombuffer(band.tobytes("raw", layout), np.uint8).reshape(len(lines), -1, 4)
         out = np.empty((len(lines), size[axis], 4), np.uint8)
-        offsets = plan.shrink.offsets(removed, size, lines)
+        offsets = plan.shrink.compute_offsets(removed, size, lines)
         _warp(source, offsets, cells, lines.start, size[get_other_axis(axis)], out)
         band = Image.frombytes(band.mode, (size[axis], len(lines)), out.data, "raw", layout)
         result.paste(

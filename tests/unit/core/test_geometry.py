@@ -140,7 +140,7 @@ def test_a_plan_rescales_to_a_larger_original(way):
         ({"version": 99}, "newer anyratio"),
         ({"box": [0, 0, 999, 10]}, "not inside"),
         ({"box": [0, 0, 1.5, 10]}, "not a valid plan"),
-        ({"margins": [-1, 0, 0, 0]}, "negative"),
+        ({"margins": [-1, 0, 0, 0]}, "non-negative"),
         ({"size": [10**6, 10**6]}, "limit"),
         ({"fill": "nonsense"}, "fill"),
         ({"barred": {"shape": [9, 9], "data": "AAAA"}}, "not a valid plan"),

@@ -1,6 +1,5 @@
 """Free, zoomed and alternative crops: the planner enforces, whatever the cropper says."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -111,7 +110,7 @@ def test_the_shipped_cropper_zooms_in_on_a_small_subject():
 
 
 def test_a_focal_point_steers_a_zoom(one_thing):
-    scene = replace(advised(one_thing, (0, 0, 1, 1), smallest_first), chosen_focus=(700, 400))
+    scene = anyratio.analyse(advised(one_thing, (0, 0, 1, 1), smallest_first), focus=(700, 400))
     box = anyratio.make_plan(scene, "1:1", zoom=True).box
     assert np.abs(np.subtract(box.center, (700, 400))).max() < 40
 

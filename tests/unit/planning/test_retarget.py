@@ -9,7 +9,7 @@ from PIL import Image
 import anyratio
 from anyratio import ModelError, UsageError
 from anyratio.core.options import PlanOptions
-from anyratio.planning.strategies.seam_carving import scars
+from anyratio.planning.strategies.seam_carving import compute_seam_artifact_mask
 from tests.support.scenes import (
     compute_retained_fraction,
     encode_sample,
@@ -73,7 +73,9 @@ def test_the_paper_preset_stops_at_the_papers_width_and_splits_margins_evenly():
 @pytest.mark.parametrize(("gone", "flagged"), [(7, 0), (8, 10)])
 def test_a_scar_is_eight_seams_within_twenty_five_pixels(gone, flagged):
     columns = np.tile(np.delete(np.arange(100), np.s_[50 : 50 + gone]), (10, 1))
-    mask = scars(columns, make_scene((100, 10)), 0, PlanOptions(preset="paper"))
+    mask = compute_seam_artifact_mask(
+        columns, make_scene((100, 10)), 0, PlanOptions(preset="paper")
+    )
     assert mask.sum(1).tolist() == [flagged] * 10
 
 

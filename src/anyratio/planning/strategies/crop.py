@@ -1,210 +1,230 @@
-"""Place a window: every position is scored, with running sums.
+"""Position the largest window by scoring every offset with prefix sums.
 
-The order of concerns is the user's boxes, then faces, then the subject, then balance.
-Lengths here are shares of the window, so the costs mean the same at any size.
+The priority order is the user's boxes, faces, the subject, then balance. Private functions measure
+positions in window lengths, which makes the costs independent of scale.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anyratio.core.geometry import AXES, Axis, Box
-from anyratio.core.plan import Plan, orient_along_axis
+from anyratio.core.geometry import AXES, Axis, Box, orient_along_axis
+from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.core.target import Target
-from anyratio.planning.metrics import certainty
-from anyratio.planning.regions import (
-    compute_hard_constraint_mask,
-    compute_protected_mask,
-    compute_subject_map,
-    compute_text_mask,
-    expand_face_to_head,
-)
-from anyratio.planning.structure import sharpness
+from anyratio.planning import regions
+from anyratio.planning.faces import FaceRegions, compute_face_regions
+from anyratio.planning.structure import compute_sharpness
 
-Line = NDArray[np.float64]
+Vector = NDArray[np.float64]
 
-_KEEP = 1e5
-_DETAIL, _RIM = 0.8, 0.6
-_FOCUS = 50.0
-_SAFE_ZONE = 0.35  # every cost counts again, this much, for the part that no overlay covers
-_NOISE = 0.03  # of the subject map
-_FACE_LOST, _FACE_CUT, _HAIR_CUT, _FACE_CRAMPED = 3.0, 4.0, 0.8, 1.5
-_SLICE, _TEXT_SLICE, _GRAZE, _BALANCE = 0.18, 0.18, 0.5, 0.25
-_PEER, _LEAD = 0.7, 1.6
-_SUBJECT_POSITIONS = 701
-_LEEWAY, _COMPOSITION = 0.05, 0.3
-_LEAST_ROOM, _COMPOSED_POSITIONS = 0.03, 17
-_ROOM = 0.07  # around a head
-_GRAZE_REACH = 0.04
-_TOP_BIAS = 1.5  # how much more the top of a subject counts than its feet
-_LEAST_SUBJECT = 0.0006  # share of the photo below which a map is too faint to steer
+_KEEP_BOX_WEIGHT = 1e5
+_FOCUS_WEIGHT = 50.0
+_SAFE_ZONE_WEIGHT = 0.35  # of all costs, evaluated again for the safe zone alone
+
+_FACE_LOSS_WEIGHT, _FACE_CUT_WEIGHT, _HEAD_CUT_WEIGHT, _HEADROOM_WEIGHT = 3.0, 4.0, 0.8, 1.5
+_HEADROOM_FRACTION = 0.07  # of the window
+_FACE_TIE_RATIO = 0.7  # of the largest face weight
+_CENTRAL_FACE_FACTOR = 1.6
+
+_SUBJECT_CUT_WEIGHT, _TEXT_CUT_WEIGHT, _BALANCE_WEIGHT = 0.18, 0.18, 0.25
+_EDGE_PROXIMITY_WEIGHT = 0.5
+_EDGE_PROXIMITY_SIGMA = 0.04  # of the window
+_SHARPNESS_WEIGHT, _PERIPHERY_DISCOUNT = 0.8, 0.6
+_TOP_BIAS = 1.5  # the extra weight of a subject's top, relative to its bottom
+_SUBJECT_NOISE_FLOOR = 0.03
+_MIN_SUBJECT_MASS = 0.0006  # a subject map with a lower mean has little influence
+_SUBJECT_SAMPLE_COUNT = 701
+
+_COMPOSITION_WEIGHT = 0.3
+_COMPOSITION_COST_TOLERANCE = 0.05
+_MIN_COMPOSITION_RANGE_FRACTION = 0.03  # of the window
+_COMPOSITION_SAMPLE_COUNT = 17
 
 
 def plan_crop(scene: Scene, target: Target) -> Plan:
-    """The largest window of the target's shape."""
+    """Return the best-positioned largest window of the target's ratio, at source scale."""
     axis = target.find_excess_axis(scene.size)
     length = target.compute_largest_size(scene.size)[axis]
-    start = _composed(scene, axis, length, compute_position_costs(scene, target, axis, length))
+    start = _select_start(scene, axis, length, compute_position_costs(scene, target, axis, length))
     box = Box.from_size(scene.size).with_span(axis, start, start + length)
     return Plan(scene.size, box, box.size)
 
 
 @cache_per_scene
-def _clearly_matters(scene: Scene) -> Box | None:
-    sure = certainty(scene) > 0.5
-    return scene.compute_mask_bounds(
-        compute_protected_mask(scene)
-        if sure
-        else compute_hard_constraint_mask(scene, scene.faces) | compute_text_mask(scene)
-    )
+def _compute_content_bounds(scene: Scene) -> Box | None:
+    """Return the bounds of heads, text, the user's boxes and any clear subject."""
+    if regions.has_clear_subject(scene):
+        return scene.compute_mask_bounds(regions.compute_protected_mask(scene))
+    mask = regions.compute_hard_constraint_mask(scene) | regions.compute_text_mask(scene)
+    return scene.compute_mask_bounds(mask)
 
 
-def _composed(scene: Scene, axis: Axis, length: int, costs: Line) -> int:
-    """The cropper chooses among the positions next to the best that cost hardly more.
+def _select_start(scene: Scene, axis: Axis, length: int, costs: Vector) -> int:
+    """Refine the minimum of ``costs`` with the crop scorer, within its near-optimal interval.
 
-    It can neither choose between subjects nor cut into one, and with no room it does not run.
+    The scorer can neither switch subjects nor cut one, and does not run if the interval is short.
     """
     best = int(np.argmin(costs))
-    dear = np.flatnonzero(costs > costs[best] + _LEEWAY)
-    low, high = dear[dear < best].max(initial=-1) + 1, dear[dear > best].min(initial=len(costs)) - 1
-    if held := _clearly_matters(scene):
-        first, last = held.span(axis)
-        low, high = max(low, min(best, last - length)), min(high, max(best, first))
-    if high - low < max(2, _LEAST_ROOM * length) or scene.backdrop:
+    rejected = np.flatnonzero(costs > costs[best] + _COMPOSITION_COST_TOLERANCE)
+    first = rejected[rejected < best].max(initial=-1) + 1
+    last = rejected[rejected > best].min(initial=len(costs)) - 1
+    if content := _compute_content_bounds(scene):
+        content_start, content_end = content.span(axis)
+        first = max(first, min(best, content_end - length))
+        last = min(last, max(best, content_start))
+    if last - first < max(2, _MIN_COMPOSITION_RANGE_FRACTION * length) or scene.backdrop:
         return best
-    starts = np.linspace(low, high, _COMPOSED_POSITIONS)
+    starts = np.linspace(first, last, _COMPOSITION_SAMPLE_COUNT)
     boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(starts), 1))
     boxes[:, axis::2] = (starts[:, None] + (0, length)) / scene.size[axis]
-    scores = np.interp(np.arange(low, high + 1), starts, scene.composition.scores(boxes))
-    return int(low + np.argmin(costs[low : high + 1] - _COMPOSITION * np.nan_to_num(scores)))
+    scores = np.interp(np.arange(first, last + 1), starts, scene.composition.scores(boxes))
+    totals = costs[first : last + 1] - _COMPOSITION_WEIGHT * np.nan_to_num(scores)
+    return int(first + np.argmin(totals))
 
 
-def compute_position_costs(scene: Scene, target: Target, axis: Axis, length: int) -> Line:
-    """The cost of starting a window of ``length`` at each pixel along an axis."""
-    costs = _costs(scene, axis, length)
-    lead, trail = (int(share * length) for share in target.safe[axis::2])
-    if lead or trail:
-        costs += _SAFE_ZONE * _costs(scene, axis, length - lead - trail)[lead : lead + len(costs)]
+def compute_position_costs(scene: Scene, target: Target, axis: Axis, length: int) -> Vector:
+    """Score every position of a window that spans the photo on the other axis.
+
+    Args:
+        scene: The analyzed photo.
+        target: Supplies the safe zone.
+        axis: The axis along which the window moves.
+        length: The window's length along ``axis``, in source pixels.
+
+    Returns:
+        (scene.size[axis] - length + 1,) costs, indexed by the window's start.
+    """
+    costs = _compute_window_costs(scene, axis, length)
+    start_inset, end_inset = (int(fraction * length) for fraction in target.safe[axis::2])
+    if start_inset or end_inset:
+        safe_costs = _compute_window_costs(scene, axis, length - start_inset - end_inset)
+        costs += _SAFE_ZONE_WEIGHT * safe_costs[start_inset : start_inset + len(costs)]
     return costs
 
 
 @cache_per_scene
-def _profiles(scene: Scene) -> list[tuple[Line, ...]]:
-    """For each axis and each step along it: the mean subject, its worth, and the lettering."""
-    subject = (compute_subject_map(scene) - _NOISE).clip(min=0)
-    text = np.maximum(compute_text_mask(scene), (scene.text - 0.3) / 2, dtype=np.float32)
-    # Eyes and other sharp detail are worth more than a flank, and the middle more than the rim.
-    sharp = sharpness(scene) + 1
-    typical = float(np.sum(subject * sharp) / (subject.sum() + 1e-6)) + 1e-6
-    worth = subject * (1 - _DETAIL + _DETAIL / typical * sharp)
+def _compute_profiles(scene: Scene) -> list[tuple[Vector, ...]]:
+    """Return the subject, importance and text maps, each projected onto each axis."""
+    subject = (regions.compute_subject_map(scene) - _SUBJECT_NOISE_FLOOR).clip(min=0)
+    text = np.maximum(regions.compute_text_mask(scene), (scene.text - 0.3) / 2, dtype=np.float32)
+    # Sharp detail, such as eyes, outweighs smooth areas, and the center outweighs the periphery.
+    sharpness = compute_sharpness(scene) + 1
+    mean_sharpness = float(np.sum(subject * sharpness) / (subject.sum() + 1e-6)) + 1e-6
+    importance = subject * (1 - _SHARPNESS_WEIGHT + _SHARPNESS_WEIGHT / mean_sharpness * sharpness)
     for axis in AXES:
-        lines = orient_along_axis(worth, axis)
-        lines *= 1 - _RIM * np.linspace(-1, 1, lines.shape[1], dtype=np.float32) ** 2
-    return [
-        tuple(layer.mean(axis).astype(float) for layer in (subject, worth, text)) for axis in AXES
-    ]
+        lines = orient_along_axis(importance, axis)
+        lines *= 1 - _PERIPHERY_DISCOUNT * np.linspace(-1, 1, lines.shape[1], dtype=np.float32) ** 2
+    layers = subject, importance, text
+    return [tuple(layer.mean(axis).astype(float) for layer in layers) for axis in AXES]
 
 
 @cache_per_scene
-def _even_handed_weights(scene: Scene) -> Line:
-    """Faces that matter about equally count as equal, and the most central of them leads.
+def _equalize_face_weights(scene: Scene) -> Vector:
+    """Give nearly tied faces one weight, and break the tie in favor of the most central.
 
-    Otherwise a near tie falls to small differences in the network's output, which lean
-    towards lighter faces.
+    Otherwise small differences in the network's output decide, and they favor lighter faces.
     """
     weights = np.array(scene.face_weights)
     if len(weights) > 1:
-        peers = weights > _PEER * weights.max()
-        off_center = np.hypot(
-            *(np.array([face.center for face in scene.faces]) / scene.size - 0.5).T
-        )
-        weights[peers] = weights.max()
-        weights[np.argmin(np.where(peers, off_center, np.inf))] *= _LEAD
+        is_tied = weights > _FACE_TIE_RATIO * weights.max()
+        offsets = np.array([face.center for face in scene.faces]) / scene.size - 0.5
+        weights[is_tied] = weights.max()
+        weights[np.argmin(np.where(is_tied, np.hypot(*offsets.T), np.inf))] *= _CENTRAL_FACE_FACTOR
     return weights
 
 
-def _costs(scene: Scene, axis: Axis, length: int) -> Line:
+def _compute_window_costs(scene: Scene, axis: Axis, length: int) -> Vector:
     starts = np.arange(scene.size[axis] - length + 1) / length
     extent = scene.size[axis] / length
-    cost = np.zeros_like(starts)
+    costs = np.zeros_like(starts)
     for box in scene.overrides.keep:
-        low, high = np.array(box.span(axis)) / length
-        outside = _outside(starts, low, high)
-        cost += _KEEP * (outside + ((outside > 1e-9) & (outside < 1)))
+        loss = _compute_span_loss(starts, *np.array(box.span(axis)) / length)
+        costs += _KEEP_BOX_WEIGHT * (loss + ((loss > 1e-9) & (loss < 1)))
     if scene.overrides.focus is not None:
         offsets = np.abs(starts + 0.5 - scene.overrides.focus[axis] / length)
         if scene.has_user_mask and (bounds := scene.compute_mask_bounds(scene.subject > 0.5)):
-            # The point stays in view, but gives up the center to keep the user's mask.
-            low, high = np.array(bounds.span(axis)) / length
-            cost += _KEEP / 10 * (offsets > 0.5) + 4 * _FOCUS * _outside(starts, low, high)
-        return cost + _FOCUS * offsets
-    for face, weight in zip(scene.faces, _even_handed_weights(scene), strict=True):
-        cost += weight * _face_cost(starts, extent, face, axis, length)
-    # The map has no detail finer than its cells, so a few hundred positions describe its cost.
-    coarse = np.linspace(0, starts[-1], min(len(starts), _SUBJECT_POSITIONS))
-    return cost + np.interp(starts, coarse, _subject_cost(scene, coarse, extent, axis))
+            # The focus stays inside the window, but moves off center to keep the user's mask.
+            loss = _compute_span_loss(starts, *np.array(bounds.span(axis)) / length)
+            costs += _KEEP_BOX_WEIGHT / 10 * (offsets > 0.5) + 4 * _FOCUS_WEIGHT * loss
+        return costs + _FOCUS_WEIGHT * offsets
+    weights = _equalize_face_weights(scene)
+    for person, weight in zip(compute_face_regions(scene), weights, strict=True):
+        costs += weight * _compute_face_costs(starts, extent, person, axis, length)
+    # The maps have proxy resolution, so a subsample of the positions is sufficient.
+    samples = np.linspace(0, starts[-1], min(len(starts), _SUBJECT_SAMPLE_COUNT))
+    return costs + np.interp(starts, samples, _compute_subject_costs(scene, samples, extent, axis))
 
 
-def _outside(starts: Line, low: float, high: float) -> Line:
-    """The share of a span that each window misses, out of what a window could hold."""
-    overlap = (np.minimum(starts + 1, high) - np.maximum(starts, low)).clip(min=0)
-    return 1 - overlap / min(high - low, 1)
+def _compute_span_loss(starts: Vector, span_start: float, span_end: float) -> Vector:
+    """Return the fraction of a span that each window misses, relative to the most that fits."""
+    overlap = (np.minimum(starts + 1, span_end) - np.maximum(starts, span_start)).clip(min=0)
+    return 1 - overlap / min(span_end - span_start, 1)
 
 
-def _face_cost(starts: Line, extent: float, face: Box, axis: Axis, length: int) -> Line:
-    low, high = np.array(face.span(axis)) / length
-    hair_low, hair_high = (np.array(expand_face_to_head(face).span(axis)) / length).clip(0, extent)
-    lost = _outside(starts, low, high)
-    # Half a face is worse than none; a sliver at the edge is nearly as good as none.
-    cut = np.minimum(1, np.minimum(30 * lost, 8 * (1 - lost)))
-    hair = np.minimum(1, 8 * _outside(starts, hair_low, hair_high))
-    cramped = (starts - max(0, hair_low - _ROOM)).clip(min=0)
-    cramped += (min(extent, hair_high + _ROOM) - starts - 1).clip(min=0)
-    # This decides only when the head overfills the window: eyes and mouth stay in view.
-    off_center = (starts + 0.5 - (low + high) / 2) ** 2 * 8 * np.clip(high - low - 0.6, 0, 1)
-    framing = _HAIR_CUT * hair * (hair_high - hair_low <= 1) + _FACE_CRAMPED * cramped + off_center
-    framing -= framing[lost <= lost.min() + 1e-9].min()
+def _compute_face_costs(
+    starts: Vector, extent: float, person: FaceRegions, axis: Axis, length: int
+) -> Vector:
+    face_start, face_end = np.array(person.face.span(axis)) / length
+    head_start, head_end = (np.array(person.head.span(axis)) / length).clip(0, extent)
+    loss = _compute_span_loss(starts, face_start, face_end)
+    # A partial face costs more than an absent one, unless almost all of it is absent.
+    face_cut = np.minimum(1, np.minimum(30 * loss, 8 * (1 - loss)))
+    head_cut = np.minimum(1, 8 * _compute_span_loss(starts, head_start, head_end))
+    missing_headroom = (starts - max(0, head_start - _HEADROOM_FRACTION)).clip(min=0)
+    missing_headroom += (min(extent, head_end + _HEADROOM_FRACTION) - starts - 1).clip(min=0)
+    # Centering applies only to a face that nearly fills the window, to keep its eyes and mouth.
+    offsets = starts + 0.5 - (face_start + face_end) / 2
+    centering = offsets**2 * 8 * np.clip(face_end - face_start - 0.6, 0, 1)
+    framing = (
+        _HEAD_CUT_WEIGHT * head_cut * (head_end - head_start <= 1)
+        + _HEADROOM_WEIGHT * missing_headroom
+        + centering
+    )
+    framing -= framing[loss <= loss.min() + 1e-9].min()
     return np.asarray(
-        _FACE_LOST * lost + _FACE_CUT * cut + (1 - lost) * framing.clip(0, _FACE_LOST)
+        _FACE_LOSS_WEIGHT * loss
+        + _FACE_CUT_WEIGHT * face_cut
+        + (1 - loss) * framing.clip(0, _FACE_LOSS_WEIGHT)
     )
 
 
-def _subject_cost(scene: Scene, starts: Line, extent: float, axis: Axis) -> Line:
-    subject, worth, text = _profiles(scene)[axis]
-    count = len(subject)
-    edges = np.linspace(0, extent, count + 1)
+def _compute_subject_costs(scene: Scene, starts: Vector, extent: float, axis: Axis) -> Vector:
+    subject, importance, text = _compute_profiles(scene)[axis]
+    bin_count = len(subject)
+    edges = np.linspace(0, extent, bin_count + 1)
     centers = (edges[1:] + edges[:-1]) / 2
 
-    def held(profile: Line) -> Line:
-        running = np.concatenate([[0], profile.cumsum()]) / count
-        return np.interp(starts + 1, edges, running) - np.interp(starts, edges, running)
+    def integrate_windows(profile: Vector) -> Vector:
+        prefix_sums = np.concatenate([[0], profile.cumsum()]) / bin_count
+        return np.interp(starts + 1, edges, prefix_sums) - np.interp(starts, edges, prefix_sums)
 
-    def sliced(profile: Line) -> Line:
-        # The photo's own border is not our cut, so the cost fades out over its last cells.
-        inward = np.minimum(centers, extent - centers) / extent * 50
-        through = np.minimum(profile * inward.clip(max=1), 0.6 * profile.max()) / (
-            0.6 * profile.max() + 0.01
-        )
-        return np.interp(starts, centers, through) + np.interp(starts + 1, centers, through)
+    def measure_edge_cuts(profile: Vector) -> Vector:
+        # The photo's own border is not a new cut, so the cost fades to zero there.
+        fade = (np.minimum(centers, extent - centers) / extent * 50).clip(max=1)
+        saturation = 0.6 * profile.max()
+        cuts = np.minimum(profile * fade, saturation) / (saturation + 0.01)
+        return np.interp(starts, centers, cuts) + np.interp(starts + 1, centers, cuts)
 
-    mass = worth + text
-    weighted = mass
+    mass = weighted_mass = importance + text
     if axis:
-        # What cannot all fit loses its feet, not its head.
-        above = (mass.cumsum() - mass / 2) / (mass.sum() + 1e-9)
-        weighted = mass * (1 + _TOP_BIAS * (1 - above) ** 2)
-    total = weighted.mean() + _LEAST_SUBJECT
-    sigma = max(0.5, _GRAZE_REACH * count / extent)
-    reach = int(2.5 * sigma)
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    spread = np.convolve(np.pad(weighted, reach, "symmetric"), bell / bell.sum(), "valid")
+        # A subject that is too tall is cut at the bottom.
+        fraction_above = (mass.cumsum() - mass / 2) / (mass.sum() + 1e-9)
+        weighted_mass = mass * (1 + _TOP_BIAS * (1 - fraction_above) ** 2)
+    sigma = max(0.5, _EDGE_PROXIMITY_SIGMA * bin_count / extent)
+    radius = int(2.5 * sigma)
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    padded_mass = np.pad(weighted_mass, radius, "symmetric")
+    blurred_mass = np.convolve(padded_mass, kernel / kernel.sum(), "valid")
+    retained_mass = integrate_windows(weighted_mass)
+    retained_mass += _EDGE_PROXIMITY_WEIGHT * integrate_windows(blurred_mass)
 
-    # What the window holds should sit halfway between centred and where the photographer put it.
-    centroid = (held(mass * centers) + _LEAST_SUBJECT * extent / 2) / (held(mass) + _LEAST_SUBJECT)
-    ideal = 0.25 + 0.5 * centroid / extent
+    # The content's centroid belongs halfway between the center and its original relative position.
+    moments = integrate_windows(mass * centers) + _MIN_SUBJECT_MASS * extent / 2
+    centroids = moments / (integrate_windows(mass) + _MIN_SUBJECT_MASS)
+    ideal_offsets = 0.25 + 0.5 * centroids / extent
     return np.asarray(
-        -(held(weighted) + _GRAZE * held(spread)) / total
-        + _SLICE * sliced(subject)
-        + _TEXT_SLICE * sliced(text)
-        + _BALANCE * (centroid - starts - ideal) ** 2
+        -retained_mass / (weighted_mass.mean() + _MIN_SUBJECT_MASS)
+        + _SUBJECT_CUT_WEIGHT * measure_edge_cuts(subject)
+        + _TEXT_CUT_WEIGHT * measure_edge_cuts(text)
+        + _BALANCE_WEIGHT * (centroids - starts - ideal_offsets) ** 2
     )

@@ -1,4 +1,4 @@
-"""PruneRepaint's content-aware seam carving, and the scars that it leaves."""
+"""PruneRepaint's content-aware seam carving, and detection of its artifacts."""
 
 import math
 from dataclasses import dataclass
@@ -8,128 +8,156 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyratio.core.fills import get_fill_spec
-from anyratio.core.geometry import Axis, Box
+from anyratio.core.geometry import Axis, Box, orient_along_axis
 from anyratio.core.options import PlanOptions
-from anyratio.core.plan import FULL_SHIFT, Plan, Shrink, orient_along_axis
+from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
+from anyratio.core.shrink import FULL_SHIFT, Shrink
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import FloatArray, Mask
 from anyratio.planning import regions, structure
+from anyratio.planning.regions import dilate_mask
 
-_SALIENCY_WEIGHT = 2500  # against luma differences of 0 to 255
 SALIENCY_FLOOR = 0.1
-_LINE_COST, _SPREAD, _LINE_SPREAD = 25, 1.2, 30
-_VISIBLE_JUMP = 14  # grey levels across a join
+# Energies are in gray levels, like the luma differences to which they are added.
+_SALIENCY_ENERGY = 2500
+_STRAIGHT_LINE_ENERGY = 25
+_REPULSION_ENERGY, _DIAGONAL_REPULSION_ENERGY = 1.2, 30
+_MIN_VISIBLE_STEP_LEVELS = 14
 
-Columns = NDArray[np.int32]  # for each carved pixel, the proxy column it came from
+Columns = NDArray[np.int32]  # (lines, carved length): each retained pixel's index in its proxy line
 
 
 @dataclass(frozen=True)
 class Energy:
-    """What steers the seams. The paper has no guards; its ablations turn the others off."""
+    """The terms of the seam energy. The paper's ablations disable the first two.
+
+    Attributes:
+        saliency: Whether the subject map adds energy.
+        spatial_prior: Whether saliency decays with distance from the subject's center.
+        guards: Whether to add the terms that the paper lacks: faces, text, straight lines,
+            repulsion between seams, and ``SALIENCY_FLOOR``.
+    """
 
     saliency: bool = True
     spatial_prior: bool = True
-    guards: bool = True  # faces, lettering, straight lines, spreading, and a floor on saliency
+    guards: bool = True
 
     @classmethod
-    def of(cls, settings: PlanOptions) -> "Energy":
-        return cls(guards=settings.preset != "paper")
+    def from_options(cls, options: PlanOptions) -> "Energy":
+        """Return the terms that ``options.preset`` selects."""
+        return cls(guards=not options.is_paper_preset)
 
 
 def compute_salient_mask(subject: FloatArray, floor: float = 0.0) -> Mask:
+    """Return where an (H, W) subject map exceeds both its mean and ``floor``."""
     return subject > max(float(subject.mean()), floor)
 
 
-def _prior(subject: FloatArray, salient: Mask, spatial: bool) -> FloatArray:
-    """Saliency, fading with distance from the subject's middle column."""
-    if spatial and salient.any():
+def _compute_saliency_prior(subject: FloatArray, salient: Mask, is_spatial: bool) -> FloatArray:
+    """Return the masked saliency, optionally decaying with distance from its centroid column."""
+    if is_spatial and salient.any():
         x = np.arange(subject.shape[1], dtype=np.float32)
-        middle = np.average(x, weights=salient.sum(0))
-        subject = subject * (1 - np.abs(x - middle) / len(x))
+        centroid = np.average(x, weights=salient.sum(0))
+        subject = subject * (1 - np.abs(x - centroid) / len(x))
     return np.asarray(np.maximum(subject, 0.1) * salient, np.float32)
 
 
 def carve_proxy(
     scene: Scene, axis: Axis, length: int, energy: Energy, tolerance: float | None
 ) -> Columns:
-    """Carve towards ``length`` source pixels: all the way, or within a tolerance's budget."""
-    from anyratio.planning.strategies.seam_search import remove_seams  # numba loads only for seams
+    """Remove seams from the proxy.
 
-    gray = orient_along_axis(structure.scene_luma(scene), axis)
-    height, width = gray.shape
+    Args:
+        scene: The analyzed photo.
+        axis: The axis to shorten.
+        length: The requested length along ``axis``, in source pixels.
+        energy: The energy terms.
+        tolerance: The fraction of the subject's length that may be removed; carving stops at that
+            budget or at a hard constraint. None always reaches ``length``.
+
+    Returns:
+        The retained pixels' indices, with rows along ``axis``.
+    """
+    from anyratio.planning.strategies.seam_search import remove_seams  # defers importing numba
+
+    luma = orient_along_axis(structure.compute_luma(scene), axis)
+    height, width = luma.shape
     subject = orient_along_axis(scene.subject, axis) * energy.saliency
     salient = compute_salient_mask(subject, SALIENCY_FLOOR * energy.guards)
-    spread = np.zeros_like(gray)
+    repulsion = np.zeros_like(luma)
     if energy.guards:
-        subject = orient_along_axis(
-            np.maximum(regions.compute_subject_map(scene), scene.text), axis
-        )
-        salient = (salient & (tolerance is None)) | orient_along_axis(
-            regions.compute_protected_mask(scene), axis
-        )
-    bias = _SALIENCY_WEIGHT * _prior(subject, salient, energy.spatial_prior)
+        content = np.maximum(regions.compute_subject_map(scene), scene.text)
+        subject = orient_along_axis(content, axis)
+        protected = orient_along_axis(regions.compute_protected_mask(scene), axis)
+        salient = (salient & (tolerance is None)) | protected
+    bias = _SALIENCY_ENERGY * _compute_saliency_prior(subject, salient, energy.spatial_prior)
     if energy.guards:
-        slanting, upright = structure.straight_lines(*structure.gradients(gray))
-        bias += _LINE_COST * (slanting + upright)
-        spread += _SPREAD + _LINE_SPREAD * slanting
-    untouchable = orient_along_axis(
-        regions.compute_hard_constraint_mask(scene, scene.faces if energy.guards else []), axis
+        diagonal, vertical = structure.detect_straight_lines(*structure.compute_gradients(luma))
+        bias += _STRAIGHT_LINE_ENERGY * (diagonal + vertical)
+        repulsion += _REPULSION_ENERGY + _DIAGONAL_REPULSION_ENERGY * diagonal
+    forbidden = orient_along_axis(
+        regions.compute_hard_constraint_mask(scene, include_heads=energy.guards), axis
     )
-    # One such pixel costs more than any whole seam that avoids them all.
-    guarded = untouchable | salient if energy.guards and tolerance == 0 else untouchable
-    bias[guarded] += 2 * _SALIENCY_WEIGHT * height
+    # One penalized pixel costs more than any complete seam that avoids them all.
+    penalized = forbidden | salient if energy.guards and tolerance == 0 else forbidden
+    bias[penalized] += 2 * _SALIENCY_ENERGY * height
 
-    cells = max(1, min(width - 1, round(length * width / scene.size[axis])))
-    limit = width
+    carved_width = max(1, min(width - 1, round(length * width / scene.size[axis])))
+    max_salient_seams = width
     if tolerance is None:
-        untouchable = np.zeros_like(untouchable)
+        forbidden = np.zeros_like(forbidden)
     else:
         salient_width = np.count_nonzero(salient.any(0))
-        cells = max(cells, math.ceil((1 - tolerance) * salient_width - 1e-9))
-        limit = math.floor(tolerance * salient_width + 1e-9)
-    return remove_seams(gray, bias, spread, width - cells, salient, limit, untouchable)
+        carved_width = max(carved_width, math.ceil((1 - tolerance) * salient_width - 1e-9))
+        max_salient_seams = math.floor(tolerance * salient_width + 1e-9)
+    seam_count = width - carved_width
+    return remove_seams(luma, bias, repulsion, seam_count, salient, max_salient_seams, forbidden)
 
 
-def as_shrink(columns: Columns, scene: Scene, axis: Axis, length: int) -> Shrink | None:
-    """The seams as a Shrink to ``length``, or to what they reached if the budget stopped them."""
-    width, cells = scene.proxy_size[axis], columns.shape[1]
-    if cells > max(1, round(length * width / scene.size[axis])):
-        length = round(cells * scene.size[axis] / width)
+def convert_columns_to_shrink(
+    columns: Columns, scene: Scene, axis: Axis, length: int
+) -> Shrink | None:
+    """Return a Shrink to ``length`` source pixels, or to the length at which carving stopped."""
+    width, carved_width = scene.proxy_size[axis], columns.shape[1]
+    if carved_width > max(1, round(length * width / scene.size[axis])):
+        length = round(carved_width * scene.size[axis] / width)
     if length >= scene.size[axis]:
         return None
-    shifts = (columns - np.arange(cells)) * (FULL_SHIFT / max(1, width - cells))
+    shifts = (columns - np.arange(carved_width)) * (FULL_SHIFT / max(1, width - carved_width))
     return Shrink(axis, length, np.rint(shifts).astype(np.uint16))
 
 
-def scars(columns: Columns, scene: Scene, axis: Axis, settings: PlanOptions) -> Mask:
-    """The carved pixels around which seams fell densely, upright, at proxy size."""
+def compute_seam_artifact_mask(
+    columns: Columns, scene: Scene, axis: Axis, options: PlanOptions
+) -> Mask:
+    """Return an upright mask of the carved proxy: ``options.threshold`` seams in one window."""
     removed = np.ones((len(columns), scene.proxy_size[axis]), np.int32)
     np.put_along_axis(removed, columns, 0, 1)
-    padding = settings.window // 2 + 1, (settings.window - 1) // 2
-    running = np.pad(removed, ((0, 0), padding)).cumsum(1)
-    dense = running[:, settings.window :] - running[:, : -settings.window] >= settings.threshold
+    padding = options.window // 2 + 1, (options.window - 1) // 2
+    prefix_sums = np.pad(removed, ((0, 0), padding)).cumsum(1)
+    seam_counts = prefix_sums[:, options.window :] - prefix_sums[:, : -options.window]
 
-    def carved(layer: NDArray[Any]) -> NDArray[Any]:
+    def carve_layer(layer: NDArray[Any]) -> NDArray[Any]:
         return np.take_along_axis(orient_along_axis(layer, axis), columns, 1)
 
-    flagged = np.take_along_axis(dense, columns, 1)
-    flagged &= ~carved(regions.compute_hard_constraint_mask(scene, []))
-    if settings.preset != "paper":
-        flagged &= ~carved(regions.compute_protected_mask(scene))
-        if get_fill_spec(settings.fill).fallback:
-            # Patches trade detail for smoothness, which only pays where a join really shows.
-            step = np.diff(carved(structure.scene_luma(scene)), axis=1, prepend=0)
-            joined = np.diff(columns, axis=1, prepend=columns[:, :1]) > settings.threshold
-            flagged &= regions.dilate_mask(joined & (np.abs(step) > _VISIBLE_JUMP), 4)
-    return orient_along_axis(flagged, axis)
+    artifacts = np.take_along_axis(seam_counts >= options.threshold, columns, 1)
+    artifacts &= ~carve_layer(regions.compute_hard_constraint_mask(scene, include_heads=False))
+    if not options.is_paper_preset:
+        artifacts &= ~carve_layer(regions.compute_protected_mask(scene))
+        if get_fill_spec(options.fill).fallback:
+            # Patches lose detail, so repaint only a visible discontinuity.
+            steps = np.diff(carve_layer(structure.compute_luma(scene)), axis=1, prepend=0)
+            is_gap = np.diff(columns, axis=1, prepend=columns[:, :1]) > options.threshold
+            artifacts &= dilate_mask(is_gap & (np.abs(steps) > _MIN_VISIBLE_STEP_LEVELS), 4)
+    return orient_along_axis(artifacts, axis)
 
 
 def plan_carve(scene: Scene, target: Target, energy: Energy) -> Plan:
+    """Return a plan, at source scale, that reaches the target's ratio by seams alone."""
     axis, size = target.find_excess_axis(scene.size), target.compute_largest_size(scene.size)
     shrink = None
     if size != scene.size:
-        shrink = as_shrink(
-            carve_proxy(scene, axis, size[axis], energy, None), scene, axis, size[axis]
-        )
+        columns = carve_proxy(scene, axis, size[axis], energy, None)
+        shrink = convert_columns_to_shrink(columns, scene, axis, size[axis])
     return Plan(scene.size, Box.from_size(scene.size), size, shrink)

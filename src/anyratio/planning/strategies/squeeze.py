@@ -1,111 +1,126 @@
-"""Narrow a photo by squeezing whole columns of background, and trimming its ends.
+"""Shrink a photo by compressing full columns of background and trimming both ends.
 
-Unlike seams, a squeeze leaves level and upright lines straight and has no scars.
+Unlike seams, a squeeze keeps horizontal and vertical lines straight and leaves no discontinuities.
+A column is a line of the proxy perpendicular to the shrinking axis.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from anyratio.core.geometry import Axis, Box
-from anyratio.core.plan import FULL_SHIFT, Shrink, orient_along_axis
+from anyratio.core.geometry import Axis, Box, orient_along_axis
 from anyratio.core.scene import Scene
+from anyratio.core.shrink import FULL_SHIFT, Shrink
 from anyratio.imageops.resize import smooth_map
 from anyratio.planning import regions, structure
+from anyratio.planning.strategies.crop import Vector
 from anyratio.planning.strategies.seam_carving import SALIENCY_FLOOR, compute_salient_mask
 
-Line = NDArray[np.float64]
-
-_MOST, _LEAST = 0.85, 0.2  # share that an empty column, and a busy one, can lose unnoticed
-_BUSY = 4.0  # grey levels a pixel, in a column's most detailed part
-_GAP_EXTRA = 0.35  # of what is left of a gap between subjects, before margins are invented
-_CLEARANCE = 0.02  # kept beside the subject, as a share of its span
-_RAMP = 0.03  # share of the length over which the squeeze eases in
-
-
-def _capacity(scene: Scene, axis: Axis) -> Line:
-    """The share of each column that can go unnoticed, if it holds nothing that matters."""
-    along, across = structure.gradients(orient_along_axis(structure.scene_luma(scene), axis))
-    detail = smooth_map(np.abs(along), 12).max(0)
-    slanting = structure.straight_lines(along, across)[0].max(0)
-    capacity = _LEAST + (_MOST - _LEAST) * np.exp(-detail / _BUSY)
-    return np.asarray(capacity * (1 - 0.7 * slanting), float)
+# The removable fraction of a uniform column, and of a detailed one.
+_MAX_CAPACITY, _MIN_CAPACITY = 0.85, 0.2
+_DETAIL_GRADIENT_SCALE = 4.0  # gray levels per pixel, at a column's maximum
+_EXTRA_GAP_FRACTION = 0.35  # of what remains of a gap between subjects, removed to avoid margins
+_CLEARANCE_FRACTION = 0.02  # of the subject's span, on each side
+_RAMP_FRACTION = 0.03  # of the photo's length, for the capacity to go from 0 to 1
 
 
-def _eased(capacity: Line) -> Line:
-    """Lower the capacity until it changes gently; an abrupt change shows as a crease."""
-    slope = np.arange(len(capacity)) / max(1.0, _RAMP * len(capacity))
-    rising = np.minimum.accumulate(capacity - slope) + slope
-    falling = np.minimum.accumulate((capacity + slope)[::-1])[::-1] - slope
+def _compute_capacity(scene: Scene, axis: Axis) -> Vector:
+    """Return the fraction of each column that is removable without visible distortion."""
+    dx, dy = structure.compute_gradients(orient_along_axis(structure.compute_luma(scene), axis))
+    detail = smooth_map(np.abs(dx), 12).max(0)
+    diagonal = structure.detect_straight_lines(dx, dy)[0].max(0)
+    uniformity = np.exp(-detail / _DETAIL_GRADIENT_SCALE)
+    capacity = _MIN_CAPACITY + (_MAX_CAPACITY - _MIN_CAPACITY) * uniformity
+    return np.asarray(capacity * (1 - 0.7 * diagonal), float)
+
+
+def _limit_slope(capacity: Vector) -> Vector:
+    """Lower ``capacity`` until it changes gradually; an abrupt change is visible as a crease."""
+    ramp = np.arange(len(capacity)) / max(1.0, _RAMP_FRACTION * len(capacity))
+    rising = np.minimum.accumulate(capacity - ramp) + ramp
+    falling = np.minimum.accumulate((capacity + ramp)[::-1])[::-1] - ramp
     return np.asarray(np.minimum(rising, falling).round(9).clip(min=0))
 
 
-def squeeze(
+def _select_columns(
+    removal: Vector, first: int, last: int, target_width: float
+) -> tuple[int, int, bool]:
+    """Trim around columns ``first..last``; return the span and whether it fits ``target_width``."""
+    positions = np.concatenate([[0], (1 - removal).cumsum()])
+    before, after = positions[first], positions[-1] - positions[last + 1]
+    slack = target_width - (positions[last + 1] - positions[first])
+    if slack <= -1e-6:
+        clearance = 1 + int(_CLEARANCE_FRACTION * (last - first))
+        return max(0, first - clearance), min(len(removal), last + 1 + clearance), False
+    if max(slack, 0) >= before + after:
+        return 0, len(removal), True
+    # Trimming both ends proportionally preserves the subject's relative position.
+    min_slack = min(slack / 2, _CLEARANCE_FRACTION * target_width)
+    start_slack = np.clip(
+        slack * before / (before + after), min(min_slack, before), slack - min(min_slack, after)
+    )
+    # Round inward, so that the window never needs more compression than `removal` allows.
+    start = min(first, int(np.searchsorted(positions, positions[first] - start_slack)))
+    end = int(np.searchsorted(positions, positions[start] + target_width, "right")) - 1
+    return start, max(last + 1, end), True
+
+
+def compute_squeeze(
     scene: Scene, axis: Axis, length: int, tolerance: float, *, gaps_only: bool = False
 ) -> tuple[Box, Shrink | None]:
-    """Get as near to ``length`` source pixels as what matters allows.
+    """Shrink as near to ``length`` as the protected content allows.
 
-    With ``gaps_only``, the ends are trimmed but not squeezed, and gaps give only what they must.
+    Args:
+        scene: The analyzed photo.
+        axis: The axis to shorten.
+        length: The requested length along ``axis``, in source pixels.
+        tolerance: The fraction of a subject column that may be removed.
+        gaps_only: Compress only the gaps between subjects, and no more than necessary.
+
+    Returns:
+        The window in source pixels, and its Shrink, or None if nothing is compressed.
     """
-    cells = scene.proxy_size[axis]
-    cell = scene.size[axis] / cells
-    wanted = length / cell
-    matters = regions.compute_protected_mask(scene)
-    if not gaps_only:  # retargeting promises all that is salient, however faintly
-        matters = matters | compute_salient_mask(scene.subject, SALIENCY_FLOOR)
-    held = orient_along_axis(matters, axis).any(0)
-    free = _capacity(scene, axis)
-    unnoticed = _eased(free * ~held)
-    removal = unnoticed * (not gaps_only)
-    first = last = min(cells - 1, int(scene.focus[axis] / cell))
-    if held.any():
-        first, last = np.flatnonzero(held)[[0, -1]]
+    column_count = scene.proxy_size[axis]
+    scale = scene.size[axis] / column_count
+    target_width = length / scale
+    protected = regions.compute_protected_mask(scene)
+    if not gaps_only:  # `retarget` preserves everything salient, however faint
+        protected = protected | compute_salient_mask(scene.subject, SALIENCY_FLOOR)
+    is_protected = orient_along_axis(protected, axis).any(0)
+    capacity = _compute_capacity(scene, axis)
+    base_limit = _limit_slope(capacity * ~is_protected)
+    removal = base_limit * (not gaps_only)
+    first = last = min(column_count - 1, int(scene.focus[axis] / scale))
+    if is_protected.any():
+        first, last = np.flatnonzero(is_protected)[[0, -1]]
     span = slice(first, last + 1)
 
-    # First the gaps between subjects give a little more, then the subject gives its tolerance.
-    untouchable = orient_along_axis(
-        regions.compute_hard_constraint_mask(scene, scene.faces), axis
-    ).any(0)
-    firmer = _eased((free + _GAP_EXTRA * (1 - free)) * ~held)
-    for limit in (
-        [unnoticed] if gaps_only else [firmer, np.maximum(firmer, tolerance * ~untouchable)]
-    ):
-        excess, spare = (1 - removal[span]).sum() - wanted, (limit - removal)[span].clip(min=0)
-        if excess > 0 and spare.any():
-            removal[span] += spare * min(1, excess / spare.sum())
+    # Compress the gaps between subjects further, then the subject within its tolerance.
+    is_forbidden = orient_along_axis(regions.compute_hard_constraint_mask(scene), axis).any(0)
+    gap_limit = _limit_slope((capacity + _EXTRA_GAP_FRACTION * (1 - capacity)) * ~is_protected)
+    subject_limit = np.maximum(gap_limit, tolerance * ~is_forbidden)
+    for limit in [base_limit] if gaps_only else [gap_limit, subject_limit]:
+        excess = (1 - removal[span]).sum() - target_width
+        available = (limit - removal)[span].clip(min=0)
+        if excess > 0 and available.any():
+            removal[span] += available * min(1, excess / available.sum())
 
-    # The ends are trimmed in proportion, which keeps the subject where it was in the frame.
-    kept = np.concatenate([[0], (1 - removal).cumsum()])
-    before, after = kept[first], kept[-1] - kept[last + 1]
-    room = wanted - (kept[last + 1] - kept[first])
-    reached = room > -1e-6
-    start, end = 0, cells
-    if not reached:
-        clearance = 1 + int(_CLEARANCE * (last - first))
-        start, end = max(0, first - clearance), min(cells, last + 1 + clearance)
-    elif max(room, 0) < before + after:
-        least = min(room / 2, _CLEARANCE * wanted)
-        lead = np.clip(
-            room * before / (before + after), min(least, before), room - min(least, after)
-        )
-        # Rounded inwards, so that the window can only need less squeezing than was allowed.
-        start = min(first, int(np.searchsorted(kept, kept[first] - lead)))
-        end = max(last + 1, int(np.searchsorted(kept, kept[start] + wanted, "right")) - 1)
-
-    low, high = round(start * cell), round(end * cell)
-    removal = removal[start:end]
-    if not reached:
-        length = max(length, high - low - round(removal.sum() * cell))
-    if high - low <= length or not removal.any():
-        length = length if reached else high - low
-        low = int(np.clip((low + high - length) // 2, 0, scene.size[axis] - length))
-        return Box.from_size(scene.size).with_span(axis, low, low + length), None
-    box = Box.from_size(scene.size).with_span(axis, low, high)
-    return box, _as_shrink(removal * ((high - low - length) / cell / removal.sum()), axis, length)
+    start_column, end_column, is_reached = _select_columns(removal, first, last, target_width)
+    start, end = round(start_column * scale), round(end_column * scale)
+    removal = removal[start_column:end_column]
+    if not is_reached:
+        length = max(length, end - start - round(removal.sum() * scale))
+    if end - start <= length or not removal.any():
+        length = length if is_reached else end - start
+        start = int(np.clip((start + end - length) // 2, 0, scene.size[axis] - length))
+        return Box.from_size(scene.size).with_span(axis, start, start + length), None
+    removal = removal * ((end - start - length) / scale / removal.sum())
+    box = Box.from_size(scene.size).with_span(axis, start, end)
+    return box, _convert_removal_to_shrink(removal, axis, length)
 
 
-def _as_shrink(removal: Line, axis: Axis, length: int) -> Shrink:
+def _convert_removal_to_shrink(removal: Vector, axis: Axis, length: int) -> Shrink:
     removed = np.concatenate([[0], removal.cumsum()])
-    kept = np.arange(len(removed)) - removed
-    cells = max(1, round(kept[-1]))
-    shifts = np.interp((np.arange(cells) + 0.5) * kept[-1] / cells, kept, removed) / removed[-1]
+    positions = np.arange(len(removed)) - removed
+    cell_count = max(1, round(positions[-1]))
+    centers = (np.arange(cell_count) + 0.5) * positions[-1] / cell_count
+    shifts = np.interp(centers, positions, removed) / removed[-1]
     return Shrink(axis, length, np.rint(shifts * FULL_SHIFT).astype(np.uint16)[None])

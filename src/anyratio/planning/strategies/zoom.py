@@ -1,6 +1,7 @@
-"""Crops that may be tighter than the largest window: free, zoomed, of an area, and alternatives.
+"""Crops smaller than the largest window: free-ratio, zoomed, fixed-area and alternative crops.
 
-The cropper ranks them, but only among those that keep what the plain crop keeps.
+The crop scorer ranks the candidates, with a penalty for losing anything that the baseline crop
+(the result of ``plan_crop``) keeps.
 """
 
 import math
@@ -9,202 +10,220 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyratio.core.geometry import AXES, Box, Size, compute_box_iou
-from anyratio.core.scene import MIN_MAIN_FACE_WEIGHT, Scene, cache_per_scene
+from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import Mask
 from anyratio.planning import regions
-from anyratio.planning.metrics import bodies, certainty, must_be_seen, text_prominence
-from anyratio.planning.strategies.crop import plan_crop
+from anyratio.planning.faces import compute_face_regions, select_main_faces
+from anyratio.planning.strategies.crop import Vector, plan_crop
 
-Boxes = NDArray[np.int64]  # rows of x0, y0, x1, y1 in source pixels
-Values = NDArray[np.float64]
+Boxes = NDArray[np.int64]  # (N, 4): x0, y0, x1, y1 in source pixels
 
 _SCALES = (1, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.63, 0.56)  # of the largest window's sides
 _FREE_RATIOS = (9 / 16, 2 / 3, 4 / 5, 1, 4 / 3, 3 / 2, 16 / 9, 2.4)
-_STEPS = np.linspace(0, 1, 5)
-_FORBIDDEN = 1e4
-_LOSS = 150.0  # in the cropper's score, for losing the whole subject or all the lettering
-_CRAMPED, _RIM = 14.0, 0.14  # likewise, for any subject, certain or not, in or past the rim
-_WORST_ALTERNATIVE = 8.0  # harm past which fewer crops are better than more
-_TOP_BIAS = 3.0
-_CLOSER = 1.5
-_OFF_FOCUS = 30.0
-_ROOM = 0.03  # around the subject, as a share of its size
-_MOST_SCORED = 400
-_OVERLAPS = (0.7, 0.8, 0.9)  # the most that alternatives share, eased until there are enough
+_GRID_FRACTIONS = np.linspace(0, 1, 5)
+_CLEARANCE_FRACTION = 0.03  # of the subject's size, on each side
+_EDGE_BAND_FRACTION = 0.14  # of the crop's size, on each side
+_TOP_BIAS = 3.0  # the extra weight of a subject's top, relative to its bottom
+_MAX_SCORED_CANDIDATES = 400
+_ALTERNATIVE_IOU_LIMITS = (0.7, 0.8, 0.9)  # relaxed in turn, to find more alternatives
+
+# In units of the crop scorer's output.
+_INFEASIBLE_PENALTY = 1e4
+_CONTENT_LOSS_PENALTY = 150.0  # for losing the entire subject or all text
+_EDGE_PROXIMITY_PENALTY = 14.0  # for an entire subject, clear or not, in or past the edge band
+_FOCUS_OFFSET_PENALTY = 30.0  # per crop length
+_MAX_ALTERNATIVE_PENALTY = 8.0
+_ZOOM_REWARD = 1.5  # per unit of log area
 
 
-def tightened(scene: Scene, target: Target, area: float | None) -> Box:
-    """The best-composed crop of the target's shape, holding about ``area`` of the photo."""
+def find_zoomed_box(scene: Scene, target: Target, area: float | None) -> Box:
+    """Return the best-composed crop of the target's ratio, in source pixels.
+
+    Args:
+        scene: The analyzed photo.
+        target: The ratio, which may be free, and any minimum size.
+        area: The approximate fraction of the photo to keep. None lets the scorer choose.
+    """
     if target.ratio is None and area is None:
-        return _free_box(scene)
-    sizes = _sizes(scene, target, _SCALES if area is None else (), area)
-    ranked = _ranked(scene, target, sizes)
-    if not len(ranked):  # faces outrank the area: take the least that holds them
-        ranked = _ranked(scene, target, _sizes(scene, target, np.arange(100, 5, -4) / 100, None))
+        return _find_free_box(scene)
+    sizes = _generate_sizes(scene, target, _SCALES if area is None else (), area)
+    ranked = _rank_boxes(scene, target, sizes)
+    if not len(ranked):  # faces outrank `area`, so take the nearest area that contains them
+        sizes = _generate_sizes(scene, target, np.arange(100, 5, -4) / 100, None)
+        ranked = _rank_boxes(scene, target, sizes)
         areas = (ranked[:, 2:] - ranked[:, :2]).prod(1) / Box.from_size(scene.size).area
         ranked = ranked[np.argsort(np.abs(areas - (area or 1)).round(2), kind="stable")]
     return Box(*ranked[0].tolist()) if len(ranked) else plan_crop(scene, target).box
 
 
-def alternatives(scene: Scene, target: Target, area: float | None, first: Box | None) -> list[Box]:
-    """Good crops, best first, that differ from ``first`` and from each other."""
-    sizes = _sizes(scene, target, _SCALES if area is None else (), area)
-    ranked = _ranked(scene, target, sizes, _WORST_ALTERNATIVE if area is None else _FORBIDDEN)
-    found = [first or plan_crop(scene, target).box]
-    overlap = compute_box_iou(ranked, np.array(found))[:, 0]
-    for most in _OVERLAPS:
-        while len(apart := np.flatnonzero(overlap < most)):
-            found.append(Box(*ranked[apart[0]].tolist()))
-            overlap = np.maximum(overlap, compute_box_iou(ranked, ranked[apart[:1]])[:, 0])
-    return found[1:] if first else found
+def find_alternative_boxes(
+    scene: Scene, target: Target, area: float | None, primary: Box | None
+) -> list[Box]:
+    """Return crops, best first, that differ from ``primary`` and from each other.
+
+    If ``primary`` is None, the first is the baseline crop. See ``find_zoomed_box`` for ``area``.
+    """
+    sizes = _generate_sizes(scene, target, _SCALES if area is None else (), area)
+    max_penalty = _MAX_ALTERNATIVE_PENALTY if area is None else _INFEASIBLE_PENALTY
+    ranked = _rank_boxes(scene, target, sizes, max_penalty)
+    selected = [primary or plan_crop(scene, target).box]
+    max_ious = compute_box_iou(ranked, np.array(selected))[:, 0]
+    for iou_limit in _ALTERNATIVE_IOU_LIMITS:
+        while len(indices := np.flatnonzero(max_ious < iou_limit)):
+            selected.append(Box(*ranked[indices[0]].tolist()))
+            max_ious = np.maximum(max_ious, compute_box_iou(ranked, ranked[indices[:1]])[:, 0])
+    return selected[1:] if primary else selected
 
 
 @cache_per_scene
-def _precious(scene: Scene) -> Mask:
-    """What a tighter crop should not lose. A portrait may lose its body."""
-    if scene.overrides.focus is not None and not scene.has_user_mask:  # the point decides
-        return np.zeros(scene.subject.shape, bool)
-    subject = (
-        regions.compute_subject_mask(scene)
-        & regions.compute_solid_subject_mask(scene)
-        & ~bodies(scene)
-    )
-    held = subject if certainty(scene) > 0.5 else np.zeros_like(subject)
-    return held | regions.compute_text_mask(scene) if text_prominence(scene) > 0.3 else held
+def _compute_priority_mask(scene: Scene) -> Mask:
+    """Return the clear subject, without a portrait's body, and prominent text."""
+    mask = np.zeros(scene.subject.shape, bool)
+    if scene.overrides.focus is not None and not scene.has_user_mask:  # the focus outranks both
+        return mask
+    if regions.has_clear_subject(scene):
+        mask = regions.compute_despeckled_subject_mask(scene) & ~regions.compute_body_mask(scene)
+    has_text = regions.compute_text_prominence(scene) > 0.3
+    return mask | regions.compute_text_mask(scene) if has_text else mask
 
 
-def _heads(scene: Scene) -> list[Box]:
-    whole, faces = (
-        Box.from_size(scene.size),
-        scene.main_faces if scene.overrides.focus is None else [],
-    )
-    return [
-        regions.expand_face_to_head(face).expand(0.1, 0.1, 0.1, 0.15).intersect(whole)
-        for face in faces
-    ]
+def _collect_headroom_boxes(scene: Scene) -> list[Box]:
+    people = select_main_faces(scene) if scene.overrides.focus is None else []
+    return [person.headroom.intersect(Box.from_size(scene.size)) for person in people]
 
 
-def _holds(scene: Scene) -> list[Box]:
-    """The box around all that matters, then around what is essential, if there is any."""
-    essential = [*_heads(scene), *regions.collect_user_boxes(scene)]
-    subject = scene.compute_mask_bounds(_precious(scene))
-    groups = ([*essential, *([subject.expand(*[_ROOM] * 4)] if subject else [])], essential)
+def _compute_content_boxes(scene: Scene) -> list[Box]:
+    """Return the bounds of all priority content, then of heads and user boxes, where any exist."""
+    essential = [*_collect_headroom_boxes(scene), *regions.collect_user_boxes(scene)]
+    bounds = scene.compute_mask_bounds(_compute_priority_mask(scene))
+    subject = [bounds.expand(*[_CLEARANCE_FRACTION] * 4)] if bounds else []
+    groups = [*essential, *subject], essential
     return [Box.from_union(group).intersect(Box.from_size(scene.size)) for group in groups if group]
 
 
-def _free_box(scene: Scene) -> Box:
-    """The cropper's box, grown until it holds all that matters and cuts no face."""
-    whole = Box.from_size(scene.size)
-    shares = np.nan_to_num(scene.composition.box) * np.tile(scene.size, 2)
-    proposed = Box(*np.rint(shares).astype(int).tolist()).intersect(whole)
-    box = Box.from_union([proposed if proposed.area else whole, *_holds(scene)])
-    while cut := [face for face in scene.faces if 0 < face.intersect(box).area < face.area]:
-        box = Box.from_union([box, *map(regions.expand_face_to_head, cut)]).intersect(whole)
+def _find_free_box(scene: Scene) -> Box:
+    """Expand the proposer's box until it contains the priority content and cuts no face."""
+    photo_box = Box.from_size(scene.size)
+    coordinates = np.nan_to_num(scene.composition.box) * np.tile(scene.size, 2)
+    proposed = Box(*np.rint(coordinates).astype(int).tolist()).intersect(photo_box)
+    box = Box.from_union([proposed if proposed.area else photo_box, *_compute_content_boxes(scene)])
+    while cut_heads := [
+        person.head
+        for person in compute_face_regions(scene)
+        if 0 < person.face.intersect(box).area < person.face.area
+    ]:
+        box = Box.from_union([box, *cut_heads]).intersect(photo_box)
     return box
 
 
-def _sizes(
-    scene: Scene, target: Target, scales: Values | tuple[float, ...], area: float | None
+def _generate_sizes(
+    scene: Scene, target: Target, scales: Vector | tuple[float, ...], area: float | None
 ) -> list[Size]:
+    """Return candidate sizes at ``scales`` of the largest window, or else of ``area``."""
     shapes = [target]
     if target.ratio is None:
-        own = [width / height for width, height in (_free_box(scene).size, scene.size)]
-        shapes = [Target("", ratio) for ratio in (*own, *_FREE_RATIOS)]
+        ratios = [width / height for width, height in (_find_free_box(scene).size, scene.size)]
+        shapes = [Target("", ratio) for ratio in (*ratios, *_FREE_RATIOS)]
     sizes = []
     for shape in shapes:
-        width, height = largest = shape.compute_largest_size(scene.size)
-        wanted = list(scales) or [math.sqrt((area or 1) * math.prod(scene.size) / (width * height))]
-        if target.ratio is None and wanted[0] > 1.01:
-            continue  # this shape cannot hold that much
-        # Never fewer pixels than an exact size needs.
-        least = max(np.divide(target.size or (1, 1), largest))
-        for scale in np.clip(wanted, least, 1):
+        width, height = max_size = shape.compute_largest_size(scene.size)
+        area_scale = math.sqrt((area or 1) * math.prod(scene.size) / (width * height))
+        requested_scales = list(scales) or [area_scale]
+        if target.ratio is None and requested_scales[0] > 1.01:
+            continue  # no window of this ratio has the requested area
+        # Avoid upscaling to an exact output size.
+        min_scale = max(np.divide(target.size or (1, 1), max_size))
+        for scale in np.clip(requested_scales, min_scale, 1):
             size = shape.compute_largest_size(
                 (max(1, round(width * scale)), max(1, round(height * scale)))
             )
-            enough = target.size is None or min(np.subtract(size, target.size)) >= 0
-            sizes.append(size if enough else target.size if least <= 1 and target.size else largest)
+            if target.size and min(np.subtract(size, target.size)) < 0:
+                size = target.size if min_scale <= 1 else max_size
+            sizes.append(size)
     return list(dict.fromkeys(sizes))
 
 
-def _placed(scene: Scene, sizes: list[Size], plain: Box) -> Boxes:
-    """Each size on a grid over the photo, and on finer grids around what matters."""
-    lengths, placed = np.array(sizes)[:, None], []
-    spare = scene.size - lengths
-    grid = np.stack(np.meshgrid(_STEPS, _STEPS), -1).reshape(1, -1, 2)
-    for hold in (Box.from_size(scene.size), plain, *(h.intersect(plain) for h in _holds(scene))):
-        low, high = np.clip(hold[2:] - lengths, 0, spare), np.clip(hold[:2], 0, spare)
-        starts = np.rint(low + (high - low) * grid).astype(np.int64)
-        placed.append(np.concatenate([starts, starts + lengths], -1).reshape(-1, 4))
-    return np.unique(np.concatenate(placed), axis=0)
+def _generate_boxes(scene: Scene, sizes: list[Size], baseline: Box) -> Boxes:
+    """Position each size on a grid over the photo, and on finer grids around the content."""
+    lengths, groups = np.array(sizes)[:, None], []
+    slack = scene.size - lengths
+    grid = np.stack(np.meshgrid(_GRID_FRACTIONS, _GRID_FRACTIONS), -1).reshape(1, -1, 2)
+    content_boxes = (box.intersect(baseline) for box in _compute_content_boxes(scene))
+    for anchor in (Box.from_size(scene.size), baseline, *content_boxes):
+        first, last = np.clip(anchor[2:] - lengths, 0, slack), np.clip(anchor[:2], 0, slack)
+        starts = np.rint(first + (last - first) * grid).astype(np.int64)
+        groups.append(np.concatenate([starts, starts + lengths], -1).reshape(-1, 4))
+    return np.unique(np.concatenate(groups), axis=0)
 
 
-def _inside(boxes: Boxes, part: Box) -> Values:
-    sides = np.minimum(boxes[:, 2:], part[2:]) - np.maximum(boxes[:, :2], part[:2])
-    return sides.clip(min=0).prod(1) / max(1, part.area)
+def _compute_box_coverage(boxes: Boxes, region: Box) -> Vector:
+    """Return the fraction of ``region`` inside each box."""
+    sides = np.minimum(boxes[:, 2:], region[2:]) - np.maximum(boxes[:, :2], region[:2])
+    return sides.clip(min=0).prod(1) / max(1, region.area)
 
 
-def _held(scene: Scene, layer: Mask | Values, boxes: NDArray[np.number]) -> Values:
-    """The share of a proxy-sized layer in each box."""
-    sums = np.pad(layer.cumsum(0).cumsum(1), (1, 0))
-    x0, y0, x1, y1 = np.rint(boxes * np.tile(np.divide(scene.proxy_size, scene.size), 2)).T.astype(
-        int
-    )
-    return (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) / max(1, sums[-1, -1])
+def _compute_map_coverage(scene: Scene, layer: Mask | Vector, boxes: NDArray[np.number]) -> Vector:
+    """Return the fraction of a proxy-sized map's sum inside each box, by summed-area table."""
+    table = np.pad(layer.cumsum(0).cumsum(1), (1, 0))
+    scale = np.tile(np.divide(scene.proxy_size, scene.size), 2)
+    x0, y0, x1, y1 = np.rint(boxes * scale).T.astype(int)
+    return (table[y1, x1] - table[y0, x1] - table[y1, x0] + table[y0, x0]) / max(1, table[-1, -1])
 
 
-def _harm(scene: Scene, target: Target, boxes: Boxes) -> Values:
-    """What each box loses that the first one keeps, in units of the cropper's score."""
+def _compute_penalties(scene: Scene, target: Target, boxes: Boxes) -> Vector:
+    """Penalize each box for the content that it loses relative to ``boxes[0]``."""
 
-    def worse(kept: Values) -> Values:
-        return (kept[0] - kept).clip(min=0)
+    def compute_loss(coverage: Vector) -> Vector:
+        return (coverage[0] - coverage).clip(min=0)
 
-    precious = _precious(scene)
-    # What cannot all fit loses its feet, not its head.
-    below = 1 - precious.sum(1).cumsum() / max(1, np.count_nonzero(precious))
-    harm = _LOSS * worse(_held(scene, precious * (1 + _TOP_BIAS * below[:, None] ** 2), boxes))
-    lengths = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
-    inward = lengths * (1, 1, -1, -1)
-    if scene.overrides.focus is None:
-        subject = regions.compute_subject_mask(scene) & ~bodies(scene)
-        harm += _CRAMPED * worse(_held(scene, subject, boxes + _RIM * inward))
+    focus, priority = scene.overrides.focus, _compute_priority_mask(scene)
+    # A subject that is too tall is cut at the bottom.
+    fraction_below = 1 - priority.sum(1).cumsum() / max(1, np.count_nonzero(priority))
+    weights = priority * (1 + _TOP_BIAS * fraction_below[:, None] ** 2)
+    penalties = _CONTENT_LOSS_PENALTY * compute_loss(_compute_map_coverage(scene, weights, boxes))
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    unit_insets = np.tile(sizes, 2) * (1, 1, -1, -1)
+    if focus is None:
+        subject = regions.compute_subject_mask(scene) & ~regions.compute_body_mask(scene)
+        coverage = _compute_map_coverage(scene, subject, boxes + _EDGE_BAND_FRACTION * unit_insets)
+        penalties += _EDGE_PROXIMITY_PENALTY * compute_loss(coverage)
     for box in scene.overrides.keep:
-        harm += _FORBIDDEN * (worse(_inside(boxes, box)) > 0)
-    for face, weight in zip(scene.faces, scene.face_weights, strict=True):
-        inside, needed = (
-            _inside(boxes, face),
-            weight > MIN_MAIN_FACE_WEIGHT and scene.overrides.focus is None,
-        )
-        broken = (inside > 0) & (inside < 1) & ((inside < inside[0]) | (inside[0] == 0))
-        harm += _FORBIDDEN * (broken | (needed & (inside < inside[0])))
-    for head in _heads(scene):
-        harm += _LOSS * worse(_inside(boxes, head))
+        penalties += _INFEASIBLE_PENALTY * (compute_loss(_compute_box_coverage(boxes, box)) > 0)
+    for person in compute_face_regions(scene):
+        coverage = _compute_box_coverage(boxes, person.face)
+        is_reduced, is_required = coverage < coverage[0], person.is_main and focus is None
+        is_newly_cut = (coverage > 0) & (coverage < 1) & (is_reduced | (coverage[0] == 0))
+        penalties += _INFEASIBLE_PENALTY * (is_newly_cut | (is_required & is_reduced))
+    for box in _collect_headroom_boxes(scene):
+        penalties += _CONTENT_LOSS_PENALTY * compute_loss(_compute_box_coverage(boxes, box))
     if any(target.safe):
-        clear = boxes + inward * target.safe
-        harm += _LOSS * worse(_held(scene, must_be_seen(scene), clear))
-    if scene.overrides.focus is not None:
-        offsets = ((boxes[:, :2] + boxes[:, 2:]) / 2 - scene.overrides.focus) / lengths[:, :2]
-        harm += _OFF_FOCUS * np.hypot(*(offsets[:, axis] for axis in AXES))
-    return harm
+        content = regions.compute_safe_zone_content_mask(scene)
+        coverage = _compute_map_coverage(scene, content, boxes + unit_insets * target.safe)
+        penalties += _CONTENT_LOSS_PENALTY * compute_loss(coverage)
+    if focus is not None:
+        offsets = ((boxes[:, :2] + boxes[:, 2:]) / 2 - focus) / sizes
+        penalties += _FOCUS_OFFSET_PENALTY * np.hypot(*(offsets[:, axis] for axis in AXES))
+    return penalties
 
 
-def _ranked(
-    scene: Scene, target: Target, sizes: list[Size], most_harm: float = _FORBIDDEN
+def _rank_boxes(
+    scene: Scene, target: Target, sizes: list[Size], max_penalty: float = _INFEASIBLE_PENALTY
 ) -> Boxes:
-    """Boxes of these sizes, best first, less any that cut a face or a keep box."""
-    plain = plan_crop(scene, target).box
-    boxes = _placed(scene, sizes, plain)
-    harm = _harm(scene, target, np.vstack([plain, boxes]))[1:]
-    allowed = np.flatnonzero(harm < most_harm)
-    if not len(allowed):
-        return boxes[allowed]
-    # Scoring is the costly part, so it is spent on the least harmful, thinned evenly.
-    allowed = allowed[harm[allowed] <= np.sort(harm[allowed])[:_MOST_SCORED][-1]]
-    allowed = allowed[:: 1 + len(allowed) // (3 * _MOST_SCORED)]
-    shares = (boxes[allowed] / np.tile(scene.size, 2)).astype(np.float32)
-    merit = np.nan_to_num(scene.composition.scores(shares)).clip(-20, 20) - harm[allowed]
-    if certainty(scene) > 0.5:
-        # The cropper learned that most crops are large, but a clear subject earns a closer one.
-        merit -= _CLOSER * np.log((shares[:, 2:] - shares[:, :2]).prod(1))
-    return boxes[allowed[np.argsort(-merit, kind="stable")]]
+    """Return boxes of ``sizes`` with a penalty below ``max_penalty``, best first."""
+    baseline = plan_crop(scene, target).box
+    boxes = _generate_boxes(scene, sizes, baseline)
+    penalties = _compute_penalties(scene, target, np.vstack([baseline, boxes]))[1:]
+    indices = np.flatnonzero(penalties < max_penalty)
+    if not len(indices):
+        return boxes[indices]
+    # Scoring dominates the run time: keep the lowest penalties, and subsample ties evenly.
+    cutoff = np.sort(penalties[indices])[:_MAX_SCORED_CANDIDATES][-1]
+    indices = indices[penalties[indices] <= cutoff]
+    indices = indices[:: 1 + len(indices) // (3 * _MAX_SCORED_CANDIDATES)]
+    fractions = (boxes[indices] / np.tile(scene.size, 2)).astype(np.float32)
+    scores = np.nan_to_num(scene.composition.scores(fractions)).clip(-20, 20) - penalties[indices]
+    if regions.has_clear_subject(scene):
+        # Offset the scorer's learned bias toward large crops.
+        scores -= _ZOOM_REWARD * np.log((fractions[:, 2:] - fractions[:, :2]).prod(1))
+    return boxes[indices[np.argsort(-scores, kind="stable")]]
