@@ -15,7 +15,8 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from anyratio.image_io.encoding import write_output_file
-from anyratio.perception.models import CHECKSUMS, MODEL_VERSION, open_session
+from anyratio.perception.models import CHECKSUMS, MODEL_VERSION
+from anyratio.runtime.onnx_session import open_session
 
 
 def trace(

@@ -10,10 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anyratio.imageops.arrays import FloatArray, Pixels
-from anyratio.perception.models import WEIGHTS, checked_session, described, loaded_once
+from anyratio.perception.models import (
+    WEIGHTS_DIRECTORY,
+    cache_per_directory,
+    open_model_description,
+    open_verified_session,
+)
 from anyratio.perception.preprocess import compute_flip_weights, make_cropper_input, mirror_boxes
 
-DEFAULT_CROPPER_DIRECTORY = WEIGHTS / "cropper"
+DEFAULT_CROPPER_DIRECTORY = WEIGHTS_DIRECTORY / "cropper"
 
 
 class _Look(NamedTuple):
@@ -51,11 +56,11 @@ class OnnxCropper:
 
     def __init__(self, folder: Path | str = DEFAULT_CROPPER_DIRECTORY) -> None:
         self._directory = folder
-        with described(folder, "cropper") as description:
+        with open_model_description(folder, "cropper") as description:
             self._side, self._padded = description["side"], description["padded"]
             # Starting a second thread takes longer than it would save the shipped network.
-            self._network = checked_session(folder, "model.onnx", description, threads=1)
-            self._scorer = checked_session(folder, "scores.onnx", description, threads=1)
+            self._network = open_verified_session(folder, "model.onnx", description, threads=1)
+            self._scorer = open_verified_session(folder, "scores.onnx", description, threads=1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_cropper, (Path(self._directory).absolute(),)
@@ -76,7 +81,7 @@ def run_graph(session: Any, **given: FloatArray | Pixels) -> list[FloatArray]:
     return session.run(None, {wanted.name: given[wanted.name] for wanted in session.get_inputs()})
 
 
-_load = loaded_once(OnnxCropper)
+_load = cache_per_directory(OnnxCropper)
 
 
 def load_cropper(folder: Path | None = None) -> OnnxCropper:

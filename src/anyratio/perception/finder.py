@@ -13,7 +13,12 @@ from anyratio.imageops.resize import resize_map
 from anyratio.perception.classes import FACE, HEAD, MIRRORED_KEYPOINTS
 from anyratio.perception.detection import compute_sigmoid, decode_grid, mirror_grid
 from anyratio.perception.instances import build_detections
-from anyratio.perception.models import WEIGHTS, checked_session, described, loaded_once
+from anyratio.perception.models import (
+    WEIGHTS_DIRECTORY,
+    cache_per_directory,
+    open_model_description,
+    open_verified_session,
+)
 from anyratio.perception.preprocess import (
     compute_flip_weights,
     compute_network_size,
@@ -21,7 +26,7 @@ from anyratio.perception.preprocess import (
 )
 from anyratio.runtime import resources
 
-DEFAULT_FINDER_DIRECTORY = WEIGHTS / "subject"
+DEFAULT_FINDER_DIRECTORY = WEIGHTS_DIRECTORY / "subject"
 _MOST_THREADS = 4  # a network this small gains nothing from more
 _GRID_CLASS_COUNTS = {"objects": HEAD, "heads": FACE - HEAD, "faces": 1}
 
@@ -40,10 +45,10 @@ class OnnxFinder:
     def __init__(
         self, folder: Path | str = DEFAULT_FINDER_DIRECTORY, threads: int | None = None
     ) -> None:
-        with described(folder, "subject finder") as description:
+        with open_model_description(folder, "subject finder") as description:
             self._side, self._face_threshold = description["side"], description["face_threshold"]
             threads = min(threads or resources.get_thread_count(), _MOST_THREADS)
-            self._session = checked_session(folder, "model.onnx", description, threads)
+            self._session = open_verified_session(folder, "model.onnx", description, threads)
             self.checksum: str = description["sha256"]
         self._feature_passes: dict[int, list[InferencePass]] = {}  # by the id of a live array
 
@@ -103,7 +108,7 @@ def _blend_output(name: str, passes: list[InferencePass]) -> FloatArray:
     return np.asarray(np.sum(terms, axis=0))
 
 
-_load = loaded_once(OnnxFinder)
+_load = cache_per_directory(OnnxFinder)
 
 
 def load_finder(folder: Path | None = None) -> OnnxFinder:

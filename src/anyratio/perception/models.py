@@ -1,7 +1,6 @@
-"""A folder of exported weights: its description, its checksums and its ONNX sessions."""
+"""Load a directory of exported weights: its ``model.json``, checksums and ONNX sessions."""
 
 import hashlib
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,70 +9,69 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from anyratio.core import serialization
-from anyratio.core.errors import ModelError
+from anyratio.core.errors import ModelError, UsageError
+from anyratio.core.validation import validate_integer
+from anyratio.runtime.onnx_session import open_session
 
-WEIGHTS = Path(__file__).parent.parent / "weights"
+WEIGHTS_DIRECTORY = Path(__file__).parent.parent / "weights"
 MODEL_VERSION = 1
 CHECKSUMS = {"model.onnx": "sha256", "scores.onnx": "scores_sha256"}  # keys of model.json
+_MAX_INPUT_SIDE = 4096  # pixels
 
 Model = TypeVar("Model")
 
 
-def _read(folder: Path | str, name: str) -> bytes:
+def _read_file(directory: Path | str, name: str) -> bytes:
     try:
-        return Path(folder, name).read_bytes()
+        return Path(directory, name).read_bytes()
     except OSError as error:
         raise ModelError(f"{error.filename}: {error.strerror}") from error
 
 
-def model_kind(folder: Path | str) -> str:
-    """What a folder holds: a "subject finder" or a "cropper"."""
-    with serialization.open_document(
-        "model description", _read(folder, "model.json"), MODEL_VERSION
-    ) as data:
-        return str(data.get("kind", "subject finder"))
-
-
 @contextmanager
-def described(folder: Path | str, kind: str) -> Iterator[dict[str, Any]]:
-    """The folder's ``model.json``. A key that the block misses is reported as damage."""
-    if (found := model_kind(folder)) != kind:
-        raise ModelError(f"{folder}: holds a {found}, not a {kind}")
-    with serialization.open_document(
-        "model description", _read(folder, "model.json"), MODEL_VERSION
-    ) as data:
-        yield data
+def open_model_description(directory: Path | str, kind: str) -> Iterator[dict[str, Any]]:
+    """Yield the parsed ``model.json`` of ``directory``.
+
+    Args:
+        directory: The exported model.
+        kind: The expected kind, "subject finder" or "cropper".
+
+    Raises:
+        ModelError: If the file is missing, malformed, too new or of another kind, or lacks a key
+            that the ``with`` block reads.
+    """
+    text = _read_file(directory, "model.json")
+    try:
+        with serialization.open_document("model description", text, MODEL_VERSION) as description:
+            if (actual_kind := description.get("kind", "subject finder")) != kind:
+                raise ModelError(f"{directory}: holds a {actual_kind}, not a {kind}")
+            if "side" in description:
+                validate_integer("side", description["side"], 1, _MAX_INPUT_SIDE)
+            yield description
+    except UsageError as error:
+        raise ModelError(f"{Path(directory, 'model.json')}: {error}") from error
 
 
-def checked_session(
-    folder: Path | str, name: str, description: dict[str, Any], threads: int
+def open_verified_session(
+    directory: Path | str, name: str, description: dict[str, Any], threads: int
 ) -> Any:
-    weights = _read(folder, name)
+    """Open the graph ``name`` with ``threads`` intra-op threads.
+
+    Raises:
+        ModelError: If the file is missing, or its checksum differs from that in ``description``.
+    """
+    weights = _read_file(directory, name)
     if hashlib.sha256(weights).hexdigest() != description[CHECKSUMS[name]]:
-        raise ModelError(f"{folder}: {name} is damaged (its checksum differs)")
+        raise ModelError(f"{directory}: {name} is damaged (its checksum differs)")
     return open_session(weights, threads)
 
 
-def open_session(weights: bytes, threads: int = 1) -> Any:
-    # Its wheels otherwise store a device ID and report to their maker. Windows needs the call too.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+def cache_per_directory(load: Callable[[Path], Model]) -> Callable[[Path], Model]:
+    """Wrap ``load`` in a thread-safe cache, so that each directory is loaded once per process."""
+    lock, cached_load = threading.Lock(), cache(load)
 
-    if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
-        onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Idle threads would otherwise spin on the cores that decoding and encoding need.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-
-
-def loaded_once(load: Callable[[Path], Model]) -> Callable[[Path], Model]:
-    """Keep each folder's model for the process, however many threads ask at once."""
-    lock, cached = threading.Lock(), cache(load)
-
-    def loaded(folder: Path) -> Model:
+    def load_model(directory: Path) -> Model:
         with lock:
-            return cached(folder)
+            return cached_load(directory)
 
-    return loaded
+    return load_model

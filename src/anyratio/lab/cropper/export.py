@@ -14,8 +14,8 @@ from anyratio.lab.cropper.network import CropNetwork
 from anyratio.lab.exporting import folded, store_as_halves, trace, write_model
 from anyratio.lab.perception.datasets import list_photos
 from anyratio.perception.crop_scorer import run_graph
-from anyratio.perception.models import open_session
 from anyratio.perception.preprocess import make_cropper_input
+from anyratio.runtime.onnx_session import open_session
 
 _CHECKED_PHOTOS = 8
 # Half-precision storage costs about a tenth of each.

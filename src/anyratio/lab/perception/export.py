@@ -14,8 +14,8 @@ from anyratio.lab.perception.datasets import list_photos
 from anyratio.lab.perception.network import PerceptionNetwork, normalize_pixels
 from anyratio.lab.runs import read_checkpoint
 from anyratio.lab.subject.network import SubjectNet
-from anyratio.perception.models import open_session
 from anyratio.perception.preprocess import compute_network_size, make_network_input
+from anyratio.runtime.onnx_session import open_session
 
 _FACE_THRESHOLD = 0.4
 _CHECKED_PHOTO_COUNT = 16
