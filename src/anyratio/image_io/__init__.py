@@ -1,1 +1,1 @@
-"""Image files in and out: decoding, orientation, colour, metadata and encoding."""
+"""Image files in and out: decoding, orientation, color, metadata and encoding."""

@@ -1,4 +1,4 @@
-"""Bring any mode to RGB or RGBA, and move between a photo's profile and sRGB."""
+"""Conversion between Pillow modes, and between an ICC profile and sRGB."""
 
 import io
 from functools import lru_cache
@@ -12,23 +12,26 @@ _PROFILE_SPACE = slice(16, 20)  # in an ICC header
 
 
 def get_rgb_profile(profile: bytes | None) -> bytes | None:
-    """The profile if it can describe RGB pixels. Grey and CMYK ones are applied on reading."""
+    """Return an RGB profile, or None for gray and CMYK ones, which decoding applies."""
     return profile if profile and profile[_PROFILE_SPACE] == b"RGB " else None
 
 
 @lru_cache(maxsize=16)
 def _build_transform(profile: bytes, mode: str, to_srgb: bool) -> ImageCms.ImageCmsTransform | None:
     try:
-        own, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
-        source, result = (own, srgb) if to_srgb else (srgb, own)
-        return ImageCms.buildTransform(source, result, mode, "RGB")
+        embedded, srgb = (
+            ImageCms.ImageCmsProfile(io.BytesIO(profile)),
+            ImageCms.createProfile("sRGB"),
+        )
+        source, destination = (embedded, srgb) if to_srgb else (srgb, embedded)
+        return ImageCms.buildTransform(source, destination, mode, "RGB")
     except (OSError, ImageCms.PyCMSError):
-        return None  # viewers pass over a damaged profile too
+        return None  # viewers ignore a damaged profile too
 
 
 @lru_cache(maxsize=16)
 def _differs_from_srgb(profile: bytes) -> bool:
-    """Most profiles are one of the many spellings of sRGB, and not worth applying."""
+    """Most profiles are variants of sRGB, and not worth applying."""
     transform = _build_transform(profile, "RGB", True)
     probe = (np.indices((6, 6, 6)).reshape(3, 1, -1).T * 51).astype(np.uint8)
     return transform is not None and not np.allclose(
@@ -37,7 +40,7 @@ def _differs_from_srgb(profile: bytes) -> bool:
 
 
 def convert_profile(image: Image.Image, profile: bytes | None, *, to_srgb: bool) -> Image.Image:
-    """RGB or RGBA pixels from their profile to sRGB, or back."""
+    """Convert RGB or RGBA pixels from ``profile`` to sRGB, or from sRGB to ``profile``."""
     transform = (
         profile and _differs_from_srgb(profile) and _build_transform(profile, "RGB", to_srgb)
     )
@@ -51,16 +54,16 @@ def convert_profile(image: Image.Image, profile: bytes | None, *, to_srgb: bool)
 
 
 def convert_to_working_mode(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """RGB, or RGBA if the file has transparency, with hidden colours cleared."""
+    """Convert to RGB, or to RGBA with the color under full transparency cleared."""
     image = quantize_gray(image)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("RGBA")
         alpha = image.getchannel("A")
 
-    applied = {b"GRAY": "L", b"CMYK": "CMYK"}.get(profile[_PROFILE_SPACE] if profile else b"")
-    if profile and applied and (transform := _build_transform(profile, applied, True)):
-        image = transform.apply(image.convert(applied))
+    profile_mode = {b"GRAY": "L", b"CMYK": "CMYK"}.get(profile[_PROFILE_SPACE] if profile else b"")
+    if profile and profile_mode and (transform := _build_transform(profile, profile_mode, True)):
+        image = transform.apply(image.convert(profile_mode))
     elif image.mode != "RGB":
         image = image.convert("RGB")
     if alpha is not None:
@@ -70,13 +73,14 @@ def convert_to_working_mode(image: Image.Image, profile: bytes | None) -> Image.
 
 
 def is_opaque(image: Image.Image) -> bool:
+    """Return whether no pixel is transparent."""
     return image.mode != "RGBA" or image.getchannel("A").getextrema() == (255, 255)
 
 
 def flatten_alpha(image: Image.Image, color: tuple[int, int, int] = (255, 255, 255)) -> Image.Image:
-    """RGB, with any transparency laid over a plain backdrop."""
+    """Return RGB, with any transparency composited over ``color``."""
     if image.mode != "RGBA":
         return image
-    backdrop = Image.new("RGB", image.size, color)
-    backdrop.paste(image, image)
-    return backdrop
+    background = Image.new("RGB", image.size, color)
+    background.paste(image, image)
+    return background

@@ -1,4 +1,4 @@
-"""Open an image file as far as its header, and put decoders' failures into plain words."""
+"""Read image headers, and translate decoders' exceptions."""
 
 import io
 import re
@@ -14,26 +14,26 @@ from anyratio.core.errors import LimitError, PhotoError, UsageError
 from anyratio.core.formats import ANIMATED_FORMATS
 from anyratio.core.limits import compute_pixel_cost, validate_source_size
 
-_READ = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
-_HEIF_START = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
+_READABLE_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
+_HEIF_SIGNATURE = re.compile(rb"....ftyp(he[iv][cxms]|m[is]f1)", re.DOTALL)
 _ITEM_SIZE = re.compile(rb"\0\0\0\x14ispe\0{4}(.{8})", re.DOTALL)
-_AVIF_PIXELS = 16384**2
-_SUBFILE_TYPE, _REDUCED_COPY = 254, 1
+_MAX_AVIF_PIXELS = 16384**2
+_SUBFILE_TYPE, _REDUCED_RESOLUTION = 254, 1
 
 
 def open_image(file: IO[bytes]) -> Image.Image:
-    """The content decides the format."""
+    """Open lazily, detecting the format from the content."""
     try:
-        image = Image.open(file, formats=_READ)
+        image = Image.open(file, formats=_READABLE_FORMATS)
     except UnidentifiedImageError:
         file.seek(0)
         header = file.read(4096)
-        # The AVIF decoder refuses a huge picture without a word of why.
+        # The AVIF decoder rejects a huge image without giving the cause.
         for sides in _ITEM_SIZE.findall(header):
-            validate_source_size(struct.unpack(">II", sides), 1, _AVIF_PIXELS)
+            validate_source_size(struct.unpack(">II", sides), 1, _MAX_AVIF_PIXELS)
         if header.startswith((b"II*\0", b"MM\0*")):
             _raise_tiff_error(file)
-        if not _HEIF_START.match(header):
+        if not _HEIF_SIGNATURE.match(header):
             raise
         try:
             from pillow_heif import HeifImageFile
@@ -41,7 +41,7 @@ def open_image(file: IO[bytes]) -> Image.Image:
             raise ValueError('HEIC needs an extra: run pip install ".[heic]" in a clone') from None
         file.seek(0)
         return HeifImageFile(file)  # directly, so that the host's Pillow gains no plug-in
-    if image.format == "TIFF" and image.getexif().get(_SUBFILE_TYPE) == _REDUCED_COPY:
+    if image.format == "TIFF" and image.getexif().get(_SUBFILE_TYPE) == _REDUCED_RESOLUTION:
         raise ValueError("a camera's raw file, of which only a preview can be read; export it")
     return image
 
@@ -60,22 +60,23 @@ def _raise_tiff_error(file: IO[bytes]) -> None:
 
 
 def count_frames(image: Image.Image) -> int:
-    """1 for a still. An animated PNG's count includes any picture kept for viewers of stills."""
+    """Return 1 for a still. An animated PNG's count includes any hidden default image."""
     return int(getattr(image, "n_frames", 1)) if image.format in ANIMATED_FORMATS else 1
 
 
 def read_pixel_count(source: Path | bytes) -> int:
-    """Pixels times frames, from the header; 0 if it cannot be read."""
+    """Return pixels times frames from the header, or 0 if it cannot be read."""
     try:
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
             image = open_image(file)
             return compute_pixel_cost(image.size, count_frames(image))
-    except Exception:  # reading it in earnest will name the cause
+    except Exception:  # the full decode reports the cause
         return 0
 
 
 @contextmanager
 def translate_decode_errors(name: object) -> Iterator[None]:
+    """Re-raise any decoding failure as a PhotoError whose message starts with ``name``."""
     try:
         yield
     except UsageError:
@@ -92,6 +93,6 @@ def translate_decode_errors(name: object) -> Iterator[None]:
             f"{name}: not a JPEG, PNG, WebP, GIF, AVIF, HEIC, TIFF or BMP image, "
             "or a rare variant of one, or its header is damaged"
         ) from error
-    except Exception as error:  # decoders report damage with many kinds of exception
+    except Exception as error:  # decoders report damage with many exception types
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise PhotoError(f"{name}: {' '.join(cause.split())}") from error

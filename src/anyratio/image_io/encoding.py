@@ -21,7 +21,7 @@ from anyratio.imageops.arrays import FloatArray, Mask
 from anyratio.runtime.atomic_write import write_atomic
 
 # Of equal perceptual quality, as measured by benchmarks/quality/encoders.py.
-DEFAULT_QUALITIES = {"JPEG": 90, "WEBP": 90, "AVIF": 80}
+DEFAULT_QUALITIES = {"JPEG": 90, "WEBP": 92, "AVIF": 83}
 
 _ENCODER_OPTIONS: dict[str, dict[str, Any]] = {
     # On photos, level 3 is within a few percent of the default's size, in a third of the time.

@@ -1,4 +1,4 @@
-"""An ICC profile for files that describe their colours some other way.
+"""An ICC profile for files that declare their color space by other means.
 
 AVIF, HEIC and PNG may give H.273 code points, PNG a gamma and primaries, and a camera's JPEG a
 note that it is Adobe RGB. Pillow applies and writes only ICC, so each becomes a profile.
@@ -25,7 +25,7 @@ _WIDE_PRIMARIES = {
     12: (*_D65, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),  # Display P3
 }
 _LINEAR, _PQ, _HLG = 8, 16, 18
-# Pillow reports neither PNG's cICP chunk nor the colr box of AVIF. The first is the main picture's.
+# Pillow reports neither PNG's cICP chunk nor the colr box of AVIF. The first is the main image's.
 _CODE_POINTS = re.compile(rb"\0\0\0\x04cICP(.)(.)|colrnclx\0(.)\0(.)", re.DOTALL)
 _HEADER_BYTES = 65536
 _D50 = np.array([0.9642, 1, 0.8249])
@@ -39,39 +39,40 @@ _LEVELS = np.linspace(0, 1, 256)
 
 class ColorSpace(NamedTuple):
     profile: bytes | None
-    hdr: bool = False  # the profile then maps tones, so it must be applied and not passed on
+    is_hdr: bool = False  # the profile then maps tones, so it must be applied and not passed on
 
 
 def read_color_space(image: Image.Image, data: bytes) -> ColorSpace:
+    """Return the profile of an opened image, given its file's bytes."""
     info = image.info
-    found = image.format in {"PNG", "AVIF", "HEIF"} and _CODE_POINTS.search(data, 0, _HEADER_BYTES)
-    primaries, transfer = b"".join(filter(None, found.groups())) if found else (0, 0)
+    match = image.format in {"PNG", "AVIF", "HEIF"} and _CODE_POINTS.search(data, 0, _HEADER_BYTES)
+    primaries, transfer = b"".join(filter(None, match.groups())) if match else (0, 0)
     gamut = _WIDE_PRIMARIES.get(primaries, _SRGB)
     # In PNG the code points outrank a profile; in the others they may be a gain map's.
     if transfer in {_PQ, _HLG} and (image.format == "PNG" or not info.get("icc_profile")):
-        return ColorSpace(_build_profile(gamut, _compute_tone_map(transfer)), hdr=True)
+        return ColorSpace(_build_profile(gamut, _compute_tone_map(transfer)), is_hdr=True)
     if info.get("icc_profile"):
         return ColorSpace(info["icc_profile"])
     if transfer == _LINEAR or gamut != _SRGB:
         return ColorSpace(
             _build_profile(gamut, _LEVELS if transfer == _LINEAR else _compute_srgb_curve())
         )
-    if image.format == "PNG" and not found and "srgb" not in info and info.get("gamma"):
-        gamut, power = info.get("chromaticity", _SRGB), 1 / info["gamma"]
+    if image.format == "PNG" and not match and "srgb" not in info and info.get("gamma"):
+        gamut, gamma = info.get("chromaticity", _SRGB), 1 / info["gamma"]
         if len(gamut) != len(_SRGB) or min(gamut) <= 0:
             gamut = _SRGB
-        if abs(power - 2.2) > 0.05 or not np.allclose(gamut, _SRGB, atol=0.01):
-            return ColorSpace(_build_profile(gamut, _LEVELS**power))
+        if abs(gamma - 2.2) > 0.05 or not np.allclose(gamut, _SRGB, atol=0.01):
+            return ColorSpace(_build_profile(gamut, _LEVELS**gamma))
     if image.format in {"JPEG", "MPO"} and _is_adobe_rgb(image.getexif()):
         return ColorSpace(_build_profile(_ADOBE_RGB, _LEVELS**_ADOBE_GAMMA))
     return ColorSpace(None)
 
 
 def _is_adobe_rgb(exif: Image.Exif) -> bool:
-    camera = exif.get_ifd(ExifTags.IFD.Exif)
+    tags = exif.get_ifd(ExifTags.IFD.Exif)
     return (
-        camera.get(ExifTags.Base.ColorSpace) == 0xFFFF
-        and ExifTags.IFD.Interop in camera
+        tags.get(ExifTags.Base.ColorSpace) == 0xFFFF
+        and ExifTags.IFD.Interop in tags
         and exif.get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex) == "R03"
     )
 
@@ -81,17 +82,17 @@ def _compute_srgb_curve() -> NDArray[np.float64]:
 
 
 def _compute_tone_map(transfer: int) -> NDArray[np.float64]:
-    """The light of each level by ITU-R BT.2100, with the highlights rolled off into 0..1."""
+    """The linear light of each level by ITU-R BT.2100, with the highlights rolled off into 0..1."""
     if transfer == _PQ:
-        root = _LEVELS ** (1 / 78.84375)
-        ratio = (root - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * root)
+        linearized = _LEVELS ** (1 / 78.84375)
+        ratio = (linearized - 0.8359375).clip(min=0) / (18.8515625 - 18.6875 * linearized)
         nits = 10_000 * ratio ** (1 / 0.1593017578125)
     else:
-        bright = (np.exp((_LEVELS - 0.55991073) / 0.17883277) + 0.28466892) / 12
-        nits = 1000 * np.where(_LEVELS <= 0.5, _LEVELS**2 / 3, bright) ** 1.2
+        log_segment = (np.exp((_LEVELS - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        nits = 1000 * np.where(_LEVELS <= 0.5, _LEVELS**2 / 3, log_segment) ** 1.2
     light = nits / _DIFFUSE_WHITE
-    above = (light - _KNEE).clip(min=0) / (1 - _KNEE)
-    return np.minimum(light, _KNEE) + (1 - _KNEE) * above / (1 + above)
+    excess = (light - _KNEE).clip(min=0) / (1 - _KNEE)
+    return np.minimum(light, _KNEE) + (1 - _KNEE) * excess / (1 + excess)
 
 
 def _build_profile(gamut: Chromaticities, light: NDArray[np.float64]) -> bytes:
@@ -132,17 +133,17 @@ def replace_tone_curve(profile: bytes) -> bytes | None:
 def _serialize_profile(colorants: NDArray[np.float64], light: NDArray[np.float64]) -> bytes:
     red, green, blue = colorants
 
-    def xyz(values: NDArray[np.float64]) -> bytes:
+    def pack_xyz(values: NDArray[np.float64]) -> bytes:
         return b"XYZ \0\0\0\0" + np.rint(values * 65536).astype(">i4").tobytes()
 
     curve = struct.pack(">4s4xI", b"curv", 256) + np.rint(light * 65535).astype(">u2").tobytes()
     tags = {
         b"desc": struct.pack(">4s4xI12s80x", b"desc", 12, b"Source RGB"),
         b"cprt": struct.pack(">4s4x16s", b"text", b"No copyright"),
-        b"wtpt": xyz(_D50),
-        b"rXYZ": xyz(red),
-        b"gXYZ": xyz(green),
-        b"bXYZ": xyz(blue),
+        b"wtpt": pack_xyz(_D50),
+        b"rXYZ": pack_xyz(red),
+        b"gXYZ": pack_xyz(green),
+        b"bXYZ": pack_xyz(blue),
         **dict.fromkeys([b"rTRC", b"gTRC", b"bTRC"], curve),
     }
     table, offset = struct.pack(">I", len(tags)), 132 + 12 * len(tags)
@@ -150,4 +151,4 @@ def _serialize_profile(colorants: NDArray[np.float64], light: NDArray[np.float64
         table += struct.pack(">4sII", name, offset, len(content))
         offset += len(content)
     header = struct.pack(">I4xB3x12s12x4s28x", offset, 2, b"mntrRGB XYZ ", b"acsp")
-    return (header + xyz(_D50)[8:]).ljust(128, b"\0") + table + b"".join(tags.values())
+    return (header + pack_xyz(_D50)[8:]).ljust(128, b"\0") + table + b"".join(tags.values())

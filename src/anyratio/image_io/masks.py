@@ -14,16 +14,16 @@ from anyratio.imageops.arrays import Pixels
 
 
 def read_subject_mask(mask: PhotoLike, max_pixels: int = MAX_PIXELS) -> Pixels:
-    """A picture's opacity if part of it is transparent, else its brightness."""
-    picture = Photo(mask, max_pixels, "subject").decode()
-    if picture.mode == "RGBA" and np.mean(np.asarray(picture.getchannel("A")) < 128) > 0.01:
-        return np.asarray(picture.getchannel("A"))
-    return np.asarray(picture.convert("L"))
+    """Return an (H, W) mask: the alpha channel of a partly transparent image, else its luma."""
+    image = Photo(mask, max_pixels, "subject").decode()
+    if image.mode == "RGBA" and np.mean(np.asarray(image.getchannel("A")) < 128) > 0.01:
+        return np.asarray(image.getchannel("A"))
+    return np.asarray(image.convert("L"))
 
 
 def transform_mask_file(path: Path, plan: Plan, max_pixels: int) -> bytes:
-    """A PNG of the mask after the plan, with its depth, palette and values as they were."""
-    Photo(path, max_pixels).decode()  # explains a bad file
+    """Apply a plan to a label image. Return a PNG with the same depth, palette and values."""
+    Photo(path, max_pixels).decode()  # raises a clear error for a bad file
     with Image.open(path) as opened:
         mask = ImageOps.exif_transpose(opened)
     plan = plan.rescale(mask.size)
@@ -31,11 +31,11 @@ def transform_mask_file(path: Path, plan: Plan, max_pixels: int) -> bytes:
     values = plan.apply(np.asarray(mask))
     if mask.mode in {"I", "F"}:
         if not np.array_equal(values.astype(np.uint16), values):
-            raise OutputError(f"{path}: PNG holds only whole values from 0 to 65535")
+            raise OutputError(f"{path}: PNG holds only integers from 0 to 65535")
         values = values.astype(np.uint16)
-    carried = Image.fromarray(values)
+    transformed = Image.fromarray(values)
     if palette := mask.getpalette():
-        carried.putpalette(palette)
+        transformed.putpalette(palette)
     buffer = io.BytesIO()
-    carried.save(buffer, "PNG")
+    transformed.save(buffer, "PNG")
     return buffer.getvalue()

@@ -5,6 +5,7 @@ Nothing is copied wholesale, so location, serial numbers and thumbnails never re
 
 import re
 from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 from PIL import ExifTags, Image, IptcImagePlugin, JpegImagePlugin
@@ -86,13 +87,12 @@ def read_metadata(image: Image.Image, profile: bytes | None, data: bytes) -> Met
     if mark and not re.search(_AI_SOURCE_TYPES, _get_source_type(properties)):
         properties[xmp.SOURCE_TYPE] = [(None, _SOURCE_TYPE_URL + mark[1].decode())]
     is_lossless_webp = image.format == "WEBP" and _is_lossless_webp(data)
-    dpi = max(map(float, image.info.get("dpi", (0,))))
     return Metadata(
         profile=profile,
         exif_fields={int(tag): text for tag, text in tags.items() if isinstance(text, str)},
         xmp_fields=properties,
         had_credentials=manifest_offset >= 0,
-        dpi=round(dpi, 1) if 1 < dpi < 65535 else None,
+        dpi=_read_dpi(image),
         subsampling="4:4:4" if is_lossless_webp else _read_subsampling(image, data),
         is_lossless_webp=is_lossless_webp,
         is_indexed=image.mode in {"P", "1"},
@@ -202,6 +202,16 @@ def _read_windows_properties(exif: Image.Exif) -> _Properties:
     if isinstance(rating := exif.get(_Tag.Rating), int):
         properties["xmp:Rating"] = [(None, str(rating))]
     return properties
+
+
+def _read_dpi(image: Image.Image) -> float | None:
+    exif, dpi = image.getexif(), 0.0
+    # For a JPEG without a JFIF density, Pillow reports EXIF's, or else invents 72.
+    if image.info.get("jfif_unit") or image.format not in {"JPEG", "MPO"}:
+        dpi = max(map(float, image.info.get("dpi", (0,))))
+    if not dpi and isinstance(resolution := exif.get(_Tag.XResolution), Real):
+        dpi = float(resolution) * (2.54 if exif.get(_Tag.ResolutionUnit) == 3 else 1)
+    return round(dpi, 1) if 1 < dpi < 65535 else None
 
 
 def _read_subsampling(image: Image.Image, data: bytes) -> Subsampling:

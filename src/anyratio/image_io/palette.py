@@ -1,6 +1,6 @@
-"""Frames for GIF: exact if they fit a palette, else on palettes that change only with the scene.
+"""Color quantization for GIF and indexed PNG.
 
-With one palette and no dithering a colour maps alike in every frame, so nothing flickers.
+GIF frames share a palette, undithered, until the scene changes, so that nothing flickers.
 """
 
 import math
@@ -12,57 +12,72 @@ from PIL import Image, ImageChops, ImageStat
 
 from anyratio.image_io.color_management import flatten_alpha
 
-_PINNED, _CLEAR = 254, 255  # palette entries: a plain background's colour, and transparency
-_SAMPLED = 250_000  # pixels, over all frames
-_GOOD_ERROR = 4.0  # grey levels
-_WORTH_CHANGING = 0.7  # the share of the error that a new palette may leave
+_BACKGROUND_INDEX, _TRANSPARENT_INDEX = 254, 255
+_SAMPLE_PIXELS = 250_000  # pixels, over all frames
+_MAX_PALETTE_ERROR = 4.0  # gray levels
+_MAX_ERROR_RATIO = 0.7  # a new palette must reduce the error to this fraction
 
 
 def quantize_gif_frames(frames: Sequence[Image.Image]) -> list[Image.Image]:
-    clear = frames[0].mode == "RGBA"
-    solid = [frame.convert("RGB") for frame in frames]
-    if all(frame.getcolors(256 - clear) for frame in solid):
-        indexed = [frame.quantize(256 - clear, Image.Quantize.MEDIANCUT) for frame in solid]
+    """Return indexed copies of RGB or RGBA frames, exact if each fits one palette."""
+    has_alpha = frames[0].mode == "RGBA"
+    rgb_frames = [frame.convert("RGB") for frame in frames]
+    if all(frame.getcolors(256 - has_alpha) for frame in rgb_frames):
+        indexed = [
+            frame.quantize(256 - has_alpha, Image.Quantize.MEDIANCUT) for frame in rgb_frames
+        ]
     else:
-        indexed = list(_approximated(solid, frames))
-    for picture, frame in zip(indexed, frames, strict=True):
-        picture.info = {}
-        if clear:
-            picture.putpalette(bytes(picture.getpalette() or ()).ljust(768, b"\0"))
-            picture.paste(_CLEAR, frame.getchannel("A").point(lambda alpha: 255 * (alpha < 128)))
-            picture.info["transparency"] = _CLEAR
+        indexed = list(_quantize_with_shared_palettes(rgb_frames, frames))
+    for indexed_frame, frame in zip(indexed, frames, strict=True):
+        indexed_frame.info = {}
+        if has_alpha:
+            indexed_frame.putpalette(bytes(indexed_frame.getpalette() or ()).ljust(768, b"\0"))
+            indexed_frame.paste(
+                _TRANSPARENT_INDEX, frame.getchannel("A").point(lambda alpha: 255 * (alpha < 128))
+            )
+            indexed_frame.info["transparency"] = _TRANSPARENT_INDEX
     return indexed
 
 
-def _approximated(solid: list[Image.Image], frames: Sequence[Image.Image]) -> Iterator[Image.Image]:
-    side = min(160, max(32, math.isqrt(_SAMPLED // len(frames))))
+def _quantize_with_shared_palettes(
+    rgb_frames: list[Image.Image], frames: Sequence[Image.Image]
+) -> Iterator[Image.Image]:
+    side = min(160, max(32, math.isqrt(_SAMPLE_PIXELS // len(frames))))
     samples = [
         flatten_alpha(frame.resize((side, side), Image.Resampling.NEAREST)) for frame in frames
     ]
-    together = Image.fromarray(np.concatenate([np.asarray(sample) for sample in samples]))
-    palette = _palette_of(together)
-    # Pillow's mapping is a few levels out, which would show on a white background.
-    counted: list[Any] = together.getcolors(together.width * together.height) or []
-    _, commonest = max(counted)
-    plain = Image.new("RGB", frames[0].size, commonest)
+    combined = Image.fromarray(np.concatenate([np.asarray(sample) for sample in samples]))
+    palette = _build_palette(combined)
+    # Pillow's mapping is off by a few levels, which would show on a white background.
+    color_counts: list[Any] = combined.getcolors(combined.width * combined.height) or []
+    _, background_color = max(color_counts)
+    background = Image.new("RGB", frames[0].size, background_color)
     dither = Image.Dither.NONE if len(frames) > 1 else Image.Dither.FLOYDSTEINBERG
-    for frame, sample in zip(solid, samples, strict=True):
-        if (error := _error(sample, palette)) > _GOOD_ERROR:
-            own = _palette_of(flatten_alpha(frame.resize((128, 128), Image.Resampling.NEAREST)))
-            palette = own if _error(sample, own) < _WORTH_CHANGING * error else palette
-        picture = frame.quantize(palette=palette, dither=dither)
-        colors = bytes(palette.getpalette() or ()).ljust(3 * _PINNED, b"\0")
-        picture.putpalette(colors[: 3 * _PINNED] + plain.crop((0, 0, 1, 1)).tobytes())
-        differs = ImageChops.difference(frame, plain).convert("L", (255, 255, 255, 0))
-        picture.paste(_PINNED, differs.point(lambda gap: 0 if gap else 255))
-        yield picture
+    for frame, sample in zip(rgb_frames, samples, strict=True):
+        if (error := _measure_error(sample, palette)) > _MAX_PALETTE_ERROR:
+            frame_palette = _build_palette(
+                flatten_alpha(frame.resize((128, 128), Image.Resampling.NEAREST))
+            )
+            palette = (
+                frame_palette
+                if _measure_error(sample, frame_palette) < _MAX_ERROR_RATIO * error
+                else palette
+            )
+        indexed_frame = frame.quantize(palette=palette, dither=dither)
+        colors = bytes(palette.getpalette() or ()).ljust(3 * _BACKGROUND_INDEX, b"\0")
+        indexed_frame.putpalette(
+            colors[: 3 * _BACKGROUND_INDEX] + background.crop((0, 0, 1, 1)).tobytes()
+        )
+        difference = ImageChops.difference(frame, background).convert("L", (255, 255, 255, 0))
+        indexed_frame.paste(_BACKGROUND_INDEX, difference.point(lambda level: 0 if level else 255))
+        yield indexed_frame
 
 
-def _palette_of(sample: Image.Image) -> Image.Image:
-    return sample.quantize(_PINNED, Image.Quantize.MEDIANCUT)
+def _build_palette(sample: Image.Image) -> Image.Image:
+    return sample.quantize(_BACKGROUND_INDEX, Image.Quantize.MEDIANCUT)
 
 
-def _error(sample: Image.Image, palette: Image.Image) -> float:
+def _measure_error(sample: Image.Image, palette: Image.Image) -> float:
     mapped = sample.quantize(palette=palette, dither=Image.Dither.NONE).convert("RGB")
     return float(np.mean(ImageStat.Stat(ImageChops.difference(sample, mapped)).mean))
 

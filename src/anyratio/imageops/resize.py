@@ -1,4 +1,4 @@
-"""Resizing, for pictures and for the small maps that describe them."""
+"""Resizing of images, maps and masks."""
 
 import importlib.util
 
@@ -16,14 +16,14 @@ Window = tuple[float, float, float, float]
 def resize_image(
     image: Image.Image, size: tuple[int, int], window: Window | None = None, *, quick: bool = False
 ) -> Image.Image:
-    """Lanczos-resize a picture, or a window of it. Transparent pixels lend no colour.
+    """Resize an image, or a window of it in pixels, with Lanczos and premultiplied alpha.
 
-    ``quick`` takes a bilinear filter instead, where the picture shrinks too much for it to show.
+    ``quick`` selects a bilinear filter for reductions of 3x or more, where it looks the same.
     """
     x0, y0, x1, y1 = window or (0, 0, *image.size)
     if (x1 - x0, y1 - y0) == size and x0 % 1 == y0 % 1 == 0:
         return image.crop((x0, y0, x1, y1))
-    # Rounding can leave a scaled window a hair outside the picture, which the resizer refuses.
+    # Rounding can leave a scaled window slightly outside the image, which the resizer rejects.
     width, height = min(x1, image.width - 1e-6) - x0, min(y1, image.height - 1e-6) - y0
     is_bilinear = quick and width >= 3 * size[0]
     if not _HAS_SIMD_RESIZER:
@@ -42,24 +42,24 @@ def resize_map(
     values: FloatArray | Mask, size: tuple[int, int], window: Window | None = None
 ) -> FloatArray:
     """Bilinear-resize a map, which never overshoots its range."""
-    picture = Image.fromarray(np.ascontiguousarray(values, np.float32))
-    return np.asarray(picture.resize(size, Image.Resampling.BILINEAR, box=window))
+    image = Image.fromarray(np.ascontiguousarray(values, np.float32))
+    return np.asarray(image.resize(size, Image.Resampling.BILINEAR, box=window))
 
 
 def resize_mask(mask: Mask, size: tuple[int, int], window: Window | None = None) -> Mask:
-    """Resize a mask by nearest neighbour."""
-    picture = Image.fromarray(np.ascontiguousarray(mask).view(np.uint8))
-    return np.asarray(picture.resize(size, Image.Resampling.NEAREST, box=window)).view(np.bool_)
+    """Resize a mask by nearest neighbor."""
+    image = Image.fromarray(np.ascontiguousarray(mask).view(np.uint8))
+    return np.asarray(image.resize(size, Image.Resampling.NEAREST, box=window)).view(np.bool_)
 
 
 def smooth_map(values: FloatArray, radius: float) -> FloatArray:
-    """Blur a map by shrinking it and growing it back."""
+    """Blur a map by downscaling it ``radius`` times and upscaling it again."""
     height, width = values.shape
-    small = max(1, round(width / radius)), max(1, round(height / radius))
-    return resize_map(resize_map(values, small), (width, height))
+    reduced_size = max(1, round(width / radius)), max(1, round(height / radius))
+    return resize_map(resize_map(values, reduced_size), (width, height))
 
 
 def compute_size_for_area(size: tuple[int, int], area: int) -> tuple[int, int]:
-    """``size`` shrunk to about ``area`` pixels, and never enlarged."""
+    """Return ``size`` reduced to about ``area`` pixels, and never enlarged."""
     scale = min(1.0, (area / (size[0] * size[1])) ** 0.5)
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))

@@ -23,11 +23,11 @@ XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
 </rdf:Description></rdf:RDF></x:xmpmeta>"""
 
 
-def reopened(result, format=None):
+def decode_result(result, format=None):
     return Image.open(io.BytesIO(result.encode(format)))
 
 
-def swapped_profile():
+def make_swapped_profile():
     """sRGB with its red and blue primaries exchanged, so that ignoring it is unmistakable."""
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     return srgb.replace(b"rXYZ", b"_XYZ").replace(b"bXYZ", b"rXYZ").replace(b"_XYZ", b"bXYZ")
@@ -35,7 +35,7 @@ def swapped_profile():
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_analysis_coordinates_and_output_are_upright(format, orientation):
+def test_fit_exif_orientation_gives_upright_coordinates_and_output(format, orientation):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     data = encode_sample(make_noise((90, 60)), format, exif=exif)
@@ -43,11 +43,11 @@ def test_analysis_coordinates_and_output_are_upright(format, orientation):
     result = anyratio.fit(data, "1:1", "crop", focus=(2, 2))
     assert result.plan.source_size == upright.size
     assert np.array_equal(result.image, upright.crop((0, 0, 60, 60)))
-    assert ExifTags.Base.Orientation not in reopened(result).getexif()
+    assert ExifTags.Base.Orientation not in decode_result(result).getexif()
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_gps_goes_and_credits_stay(format):
+def test_encode_drops_gps_and_keeps_credits(format):
     exif = Image.Exif()
     exif[ExifTags.Base.Copyright], exif[ExifTags.Base.Make] = "© Studio".encode(), "Camera"
     exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitude] = (48.0, 51.0, 30.0)
@@ -55,42 +55,42 @@ def test_gps_goes_and_credits_stay(format):
         make_noise((90, 60)), "JPEG", exif=exif, xmp=XMP.format("").encode(), comment="secret"
     )
     result = anyratio.fit(data, "1:1", "crop")
-    written = result.encode(format)
-    tags = set(reopened(result, format).getexif())
+    encoded = result.encode(format)
+    tags = set(decode_result(result, format).getexif())
     assert ExifTags.Base.Copyright in tags
     assert format == "TIFF" or len(tags) == 1  # a TIFF's own layout is in tags too
     assert not tags & {ExifTags.Base.Make, ExifTags.IFD.GPSInfo}
     for text in ("© Studio", "Créateur", "A &amp; B &lt;agency&gt;"):
-        assert text.encode() in written
+        assert text.encode() in encoded
     for leak in (b"GPS", b"secret"):
-        assert leak not in written + encode_sample(result.image, format)
+        assert leak not in encoded + encode_sample(result.image, format)
 
 
-def test_a_mark_of_generated_content_outranks_ours():
+def test_encode_generated_source_keeps_its_mark():
     xmp = XMP.format("http://cv.iptc.org/newscodes/digitalsourcetype/trainedAlgorithmicMedia")
     data = encode_sample(make_noise((90, 60)), "JPEG", xmp=xmp.encode())
     assert b"/trainedAlgorithmicMedia<" in anyratio.fit(data, "1:1", "extend", fill="red").encode()
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_the_profile_is_kept_and_honoured(format):
-    profile = swapped_profile()
+def test_fit_icc_profile_is_applied_and_kept(format):
+    profile = make_swapped_profile()
     scene = anyratio.analyse(
         encode_sample(Image.new("RGB", (90, 60), "red"), format, icc_profile=profile)
     )
     assert np.allclose(scene.proxy[0, 0], (0, 0, 255), atol=6)
     result = anyratio.fit(scene, "1:1", "extend", fill="red")
-    assert reopened(result).info["icc_profile"] == profile
+    assert decode_result(result).info["icc_profile"] == profile
     assert np.allclose(np.asarray(result.image)[result.invented], (0, 0, 255), atol=3)
 
 
-def test_sixteen_bit_gray_keeps_its_tones():
+def test_decode_16_bit_gray_keeps_tones():
     ramp = np.tile(np.arange(256, dtype=np.uint16) * 257, (256, 1))
     result = anyratio.fit(encode_sample(ramp, "PNG"), "1:1")
     assert np.asarray(result.image)[0, :, 1].tolist() == list(range(256))
 
 
-def test_cmyk_and_palette_pictures_come_out_in_their_colors():
+def test_decode_cmyk_and_palette_keep_colors():
     teal = Image.new("RGB", (64, 64), (0, 153, 153))
     for data in (
         encode_sample(teal.convert("CMYK"), "JPEG"),
@@ -101,38 +101,39 @@ def test_cmyk_and_palette_pictures_come_out_in_their_colors():
 
 @pytest.mark.parametrize("method", ["auto", "crop", "carve", "retarget", "extend"])
 @pytest.mark.parametrize("target", ["1:2", "150x200"])
-def test_color_under_transparency_attracts_nothing_and_never_shows(method, target):
+def test_fit_color_under_transparency_has_no_effect(method, target):
     clean = np.zeros((300, 600, 4), np.uint8)
     clean[100:200, 450:550] = (0, 0, 255, 255)
-    hiding = clean.copy()
-    hiding[:, :300, :3] = load_sample("astronaut.png").resize((300, 300))
+    with_hidden_color = clean.copy()
+    with_hidden_color[:, :300, :3] = load_sample("astronaut.png").resize((300, 300))
     results = [
-        anyratio.fit(encode_sample(pixels, "PNG"), target, method) for pixels in (clean, hiding)
+        anyratio.fit(encode_sample(pixels, "PNG"), target, method)
+        for pixels in (clean, with_hidden_color)
     ]
     assert results[0].encode() == results[1].encode()
     pixels = np.asarray(results[1].image)
     assert results[1].subject_kept == 1
     assert (pixels[pixels[..., 3] > 40][:, 2] > 245).all()  # no dark fringe
-    assert reopened(results[1], "jpg").getpixel((0, 0)) == (255, 255, 255)
+    assert decode_result(results[1], "jpg").getpixel((0, 0)) == (255, 255, 255)
 
 
-def test_every_kind_of_source_gives_the_same_result(tmp_path):
-    picture = load_sample("coffee.png")
-    picture.save(tmp_path / "misnamed.jpg", "PNG")
+def test_fit_every_source_type_gives_same_result(tmp_path):
+    image = load_sample("coffee.png")
+    image.save(tmp_path / "misnamed.jpg", "PNG")
     path = tmp_path / "misnamed.jpg"
-    sources = [path, str(path), path.read_bytes(), picture, np.asarray(picture), Image.open(path)]
+    sources = [path, str(path), path.read_bytes(), image, np.asarray(image), Image.open(path)]
     assert len({anyratio.fit(source, "1:1").image.tobytes() for source in sources}) == 1
 
 
-def test_a_result_shares_no_pixels_with_its_source():
-    picture = Image.new("RGB", (50, 50), "red")
-    scene = anyratio.analyse(picture)
-    picture.paste("blue", (0, 0, 50, 50))
+def test_result_shares_no_buffer_with_source():
+    image = Image.new("RGB", (50, 50), "red")
+    scene = anyratio.analyse(image)
+    image.paste("blue", (0, 0, 50, 50))
     anyratio.fit(scene, "1:1").image.paste("green", (0, 0, 50, 50))
     assert anyratio.fit(scene, "1:1").image.getpixel((5, 5)) == (255, 0, 0)
 
 
-def png_header(width, height):
+def make_png_with_size(width, height):
     data = bytearray(encode_sample(make_noise((2, 2)), "PNG"))
     data[16:24] = struct.pack(">II", width, height)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
@@ -146,12 +147,12 @@ def png_header(width, height):
         (b"words", "not a JPEG"),
         (encode_sample(make_noise((200, 200)), "JPEG")[:9000], "truncated"),
         (encode_sample(make_noise((200, 200)), "PNG")[:9000], "truncated"),
-        (png_header(40000, 40000), "limit"),
+        (make_png_with_size(40000, 40000), "limit"),
         (None, "No such file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
+def test_decode_bad_file_names_path_and_cause(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "bad.jpg").write_bytes(content)
     with pytest.raises(PhotoError, match=rf"bad\.jpg: .*{cause}"):
@@ -159,12 +160,12 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
 
 
 @pytest.mark.parametrize("source", [np.zeros((9, 9, 3)), np.zeros((3, 9, 9), np.uint8), 7])
-def test_a_wrong_kind_of_source_is_a_usage_error(source):
+def test_fit_wrong_source_type_raises_usage_error(source):
     with pytest.raises(UsageError):
         anyratio.fit(source, "1:1")
 
 
-def test_save_follows_the_suffix_and_never_replaces_the_source(tmp_path):
+def test_save_follows_suffix_and_refuses_source_path(tmp_path):
     source = tmp_path / "a.png"
     source.write_bytes(original := encode_sample(make_noise((90, 60)), "PNG"))
     result = anyratio.fit(source, "1:1")
