@@ -1,4 +1,4 @@
-"""Every kind of file: real samples, color spaces declared without a profile, byte limits and limits."""
+"""File formats: real samples, color spaces declared without a profile, and limits."""
 
 import io
 import json
