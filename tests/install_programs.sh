@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Chromium for the editor's tests and SeaweedFS for the S3 tests. Each skips without its program.
+# Install Chromium for the editor tests and SeaweedFS for the S3 tests, where that is possible.
+# Tests skip without their program, except under CI=true, where a missing program is an error.
 set -euo pipefail
 
 if ! command -v chromium >/dev/null && command -v apt-get >/dev/null && [ "$(id -u)" = 0 ]; then
@@ -9,3 +10,9 @@ fi
 if ! command -v weed >/dev/null && command -v micromamba >/dev/null; then
     micromamba create --quiet --yes --prefix "$PWD/.venv-seaweed" -c conda-forge seaweedfs
 fi
+for program in chromium weed; do
+    if [ "${CI:-}" = true ] && ! command -v "$program" >/dev/null; then
+        echo "CI=true requires $program on PATH" >&2
+        exit 1
+    fi
+done

@@ -1,4 +1,4 @@
-"""Install as users do, into new environments outside the checkout, and do the job from there."""
+"""Install each distribution and extra into a new environment, and fit a photo with it."""
 
 import json
 import os
@@ -17,50 +17,50 @@ from tests.support.scenes import load_sample
 pytestmark = pytest.mark.skipif(not shutil.which("uv"), reason="`make test` installs uv")
 
 
-def run(*words, cwd=ROOT):
+def run_program(*arguments, cwd=ROOT):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(
-        list(map(str, words)), cwd=cwd, env=environment, capture_output=True, text=True
+    process = subprocess.run(
+        list(map(str, arguments)), cwd=cwd, env=environment, capture_output=True, text=True
     )
-    assert "Traceback" not in done.stderr, done.stderr
-    return done
+    assert "Traceback" not in process.stderr, process.stderr
+    return process
 
 
-def succeed(*words, cwd=ROOT):
-    done = run(*words, cwd=cwd)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def check_output(*arguments, cwd=ROOT):
+    process = run_program(*arguments, cwd=cwd)
+    assert process.returncode == 0, process.stderr
+    return process.stdout
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    succeed("uv", "build", "--python", sys.executable, "--out-dir", folder)
-    return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz"))}
+def distributions(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("dist")
+    check_output("uv", "build", "--python", sys.executable, "--out-dir", directory)
+    return {"wheel": next(directory.glob("*.whl")), "sdist": next(directory.glob("*.tar.gz"))}
 
 
 @pytest.fixture
 def install(tmp_path):
-    """Install a requirement, check the main job, and give back the environment's Python."""
+    """Install a requirement, assert that it fits a photo, and return the interpreter's path."""
     python = tmp_path / "env" / ("Scripts" if os.name == "nt" else "bin") / "python"
 
-    def with_requirement(requirement, *options, method="crop"):
-        succeed("uv", "venv", "--python", sys.executable, tmp_path / "env")
-        succeed("uv", "pip", "install", "--python", python, *options, requirement)
+    def install_requirement(requirement, *options, method="crop"):
+        check_output("uv", "venv", "--python", sys.executable, tmp_path / "env")
+        check_output("uv", "pip", "install", "--python", python, *options, requirement)
         load_sample("astronaut.png").save(tmp_path / "photo.jpg")
         fit = "fit", "photo.jpg", "--to", "1:2", "--method", method, "--json"
-        row = json.loads(succeed(python.with_name("anyratio"), *fit, cwd=tmp_path))
-        assert row["box"][0] < 178 and row["box"][2] > 274  # her face
+        row = json.loads(check_output(python.with_name("anyratio"), *fit, cwd=tmp_path))
+        assert row["box"][0] < 178 and row["box"][2] > 274  # contains the face
         width, height = Image.open(tmp_path / row["output"]).size
         assert height == 2 * width
         return python
 
-    yield with_requirement
+    yield install_requirement
     shutil.rmtree(tmp_path / "env", ignore_errors=True)
 
 
-def test_the_wheel_is_whole_and_small(built):
-    with zipfile.ZipFile(built["wheel"]) as wheel:
+def test_wheel_contains_every_source_file_within_weight_limit(distributions):
+    with zipfile.ZipFile(distributions["wheel"]) as wheel:
         sizes = {item.filename: item.file_size for item in wheel.infolist()}
     files = (ROOT / "src").rglob("*")
     shipped = [file for file in files if file.is_file() and "__pycache__" not in file.parts]
@@ -69,12 +69,12 @@ def test_the_wheel_is_whole_and_small(built):
     assert sum(size for name, size in sizes.items() if "/weights/" in name) < 25e6
 
 
-def test_the_wheel_alone_names_each_missing_extra(built, install, tmp_path):
-    command = install(built["wheel"]).with_name("anyratio")
-    assert succeed(command, "--version").startswith("anyratio 0.")
+def test_wheel_without_extras_names_each_missing_extra(distributions, install, tmp_path):
+    command = install(distributions["wheel"]).with_name("anyratio")
+    assert check_output(command, "--version").startswith("anyratio 0.")
     pillow_heif.from_pillow(load_sample("coffee.png").reduce(8)).save(tmp_path / "a.heic")
     fit = "fit", "photo.jpg", "--to", "3:1"
-    calls = {
+    arguments_by_extra = {
         "heic": ("fit", "a.heic", "--to", "1:1"),
         "server": ("serve",),
         "diffusion": (*fit, "--method", "extend", "--fill", "diffusion"),
@@ -82,21 +82,23 @@ def test_the_wheel_alone_names_each_missing_extra(built, install, tmp_path):
         "s3": (*fit, "-o", "s3://bucket/out"),
         "lab": ("lab", "export-subject", ".", "--photos", ".", "-o", "out"),
     }
-    for extra, words in calls.items():
-        done = run(command, *words, cwd=tmp_path)
-        assert done.returncode == 1 and f'pip install ".[{extra}]"' in done.stderr, done.stderr
+    for extra, arguments in arguments_by_extra.items():
+        process = run_program(command, *arguments, cwd=tmp_path)
+        assert process.returncode == 1 and f'pip install ".[{extra}]"' in process.stderr, (
+            process.stderr
+        )
 
 
-def test_the_sdist(built, install):
-    install(built["sdist"])
+def test_install_from_sdist_fits_photo(distributions, install):
+    install(distributions["sdist"])
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a clone")
-def test_a_git_url(install):
+def test_install_from_git_url_fits_photo(install):
     install(f"anyratio @ git+{ROOT.as_uri()}")
 
 
-PARTS = {
+EXTRA_IMPORTS = {
     "heic": "import pillow_heif; pillow_heif.HeifImageFile",
     "server": "import anyratio.server.app, anyratio.server.listen",
     "s3": "import anyratio.batch.s3, pyarrow.fs",
@@ -106,17 +108,17 @@ PARTS = {
 }
 
 
-@pytest.mark.parametrize("extra", PARTS)
-def test_each_extra_brings_all_that_it_needs(built, install, tmp_path, extra):
-    python = install(f"anyratio[{extra}] @ {built['wheel'].as_uri()}")
-    succeed(python, "-c", PARTS[extra], cwd=tmp_path)
+@pytest.mark.parametrize("extra", EXTRA_IMPORTS)
+def test_install_extra_provides_its_imports(distributions, install, tmp_path, extra):
+    python = install(f"anyratio[{extra}] @ {distributions['wheel'].as_uri()}")
+    check_output(python, "-c", EXTRA_IMPORTS[extra], cwd=tmp_path)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 13), reason="the oldest have no wheels for this Python")
-def test_the_oldest_dependencies_that_we_claim(install, tmp_path):
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="they have no wheels for this Python")
+def test_install_lowest_dependency_versions_fits_photo(install, tmp_path):
     extras = "heic", "server", "s3"
     # uv counts a dependency as direct only in an editable or a listed project.
     options = "--resolution", "lowest-direct", "--editable"
     python = install(f".[{','.join(extras)}]", *options, method="extend")
-    succeed(python, "-c", "\n".join(PARTS[extra] for extra in extras), cwd=tmp_path)
-    assert succeed(python, "-c", "import numpy; print(numpy.__version__)").startswith("2.0.")
+    check_output(python, "-c", "\n".join(EXTRA_IMPORTS[extra] for extra in extras), cwd=tmp_path)
+    assert check_output(python, "-c", "import numpy; print(numpy.__version__)").startswith("2.0.")
