@@ -22,6 +22,8 @@ from anyratio.perception.crop_scorer import OnnxCropper
 from anyratio.perception.preprocess import make_cropper_input
 from tests.support.scenes import make_box_mask, make_noise
 
+pytestmark = pytest.mark.torch
+
 SIDE = 64
 LABELS = torch.tensor([[0.05, 0.1, 0.6, 0.7], [0.4, 0.3, 0.95, 0.9]])
 SHARES = st.floats(0.05, 1)

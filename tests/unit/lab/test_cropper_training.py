@@ -28,6 +28,8 @@ from anyratio.perception.crop_scorer import OnnxCropper
 from tests.support.paths import ROOT
 from tests.support.scenes import make_box_mask, make_noise
 
+pytestmark = pytest.mark.torch
+
 TINY = {"backbone": "test_resnet", "pretrained": False, "side": 64, "epochs": 2, "batch": 4}
 RECIPE = recipe_for("composer", **TINY)
 TOP = [0.15, 0, 0.85, 0.5]

@@ -23,6 +23,8 @@ from tests.support.scenes import load_sample, make_box_mask, make_noise
 from tests.support.tiny_diffusion import save_tiny_inpainter
 from tests.unit.render.test_diffusion import spy
 
+pytestmark = pytest.mark.torch
+
 STORED = ROOT / "tests" / "data" / "training-set-1"
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 

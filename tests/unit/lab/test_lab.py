@@ -9,6 +9,8 @@ from anyratio.lab.metrics import FaceScore, MapScore
 from tests.support.scenes import load_sample, make_box_mask, make_noise
 from tests.support.tiny_diffusion import save_tiny_models
 
+pytestmark = pytest.mark.torch
+
 
 def test_map_and_face_scores_on_known_answers():
     truth = make_box_mask((10, 10), (0, 0, 4, 10)) * np.uint8(255)

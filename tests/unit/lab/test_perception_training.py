@@ -37,6 +37,8 @@ from anyratio.perception.classes import FACE, HEAD
 from anyratio.perception.detection import decode_grid
 from tests.support.scenes import make_box_mask, make_noise
 
+pytestmark = pytest.mark.torch
+
 CONFIG = TrainingConfig("test_efficientnet", "test_vit", 24, 8, 64, 0.01)
 CPU = torch.device("cpu")
 

@@ -19,6 +19,8 @@ from anyratio.core.protocols import PaintJob
 from anyratio.render.diffusion import DiffusionPainter, paint
 from tests.support.tiny_diffusion import save_tiny_models
 
+pytestmark = pytest.mark.torch
+
 
 @pytest.fixture(scope="module")
 def variables(tmp_path_factory):
