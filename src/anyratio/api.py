@@ -1,8 +1,9 @@
 """The public functions. Each translates its arguments into calls to ``pipeline``."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -31,6 +32,9 @@ from anyratio.result import Result
 
 MaskLike = PhotoLike | ArrayLike
 Boxes = Iterable[Coordinates] | Coordinates
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_OPTION_GROUPS = PlanOptions, EncodeOptions, Limits
 
 
 class FitKeywords(TypedDict, total=False):
@@ -58,6 +62,21 @@ class FitKeywords(TypedDict, total=False):
     keep_metadata: bool
     max_pixels: int
     max_ratio: float
+
+
+def _expose_keywords(function: _Function) -> _Function:
+    """List the keywords of ``**options`` in the signature, for ``help`` and for notebooks."""
+    signature = inspect.signature(function)
+    defaults = {spec.name: spec.default for group in _OPTION_GROUPS for spec in group.list_specs()}
+    *parameters, _ = signature.parameters.values()
+    parameters += (
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=annotation
+        )
+        for name, annotation in FitKeywords.__annotations__.items()
+    )
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return function
 
 
 def analyse(
@@ -103,6 +122,7 @@ def analyse(
     return pipeline.apply_corrections(scene, hints, max_pixels)
 
 
+@_expose_keywords
 def fit(
     photo: PhotoLike | Scene,
     target: str | Target,
@@ -133,6 +153,7 @@ def fit(
     return result
 
 
+@_expose_keywords
 def make_plan(
     photo: PhotoLike | Scene,
     target: str | Target,
@@ -143,6 +164,7 @@ def make_plan(
     return alternatives(photo, target, 1, method, **options)[0]
 
 
+@_expose_keywords
 def alternatives(
     photo: PhotoLike | Scene,
     target: str | Target,
@@ -184,6 +206,7 @@ def apply_plan(
         UsageError: If the photo's shape differs from the plan's, or the result is too large.
         PhotoError: If the photo cannot be read, or exceeds ``max_pixels``.
     """
+    max_pixels = Limits(max_pixels=max_pixels).max_pixels
     source = photo.photo if isinstance(photo, Scene) else Photo(photo, max_pixels)
     return pipeline.render_plan(source, plan, painter, max_pixels)
 
@@ -201,7 +224,7 @@ def _prepare_request(
         group(
             **{spec.name: values[spec.name] for spec in group.list_specs() if spec.name in values}
         )
-        for group in (PlanOptions, EncodeOptions, Limits)
+        for group in _OPTION_GROUPS
     ]
     request = pipeline.FitRequest(resolve_target(target), *groups)
     hints = {name: values.get(name) for name in ("subject", "keep", "focus")}

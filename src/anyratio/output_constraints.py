@@ -50,8 +50,11 @@ def apply_output_constraints(result: Result, target: Target, options: EncodeOpti
 
 def _choose_format(result: Result, accepted: tuple[str, ...]) -> Result:
     """Replace a default format that the platform rejects, or that cannot meet the byte limit."""
-    if len(result.frames) > 1:
-        accepted = ()  # to lose the animation would be worse
+    if len(result.frames) > 1:  # to lose the animation would be worse than a rejected format
+        if accepted and result.format not in accepted:
+            note = f"{result.format} keeps the animation, but the target accepts only "
+            result = replace(result, notes=[*result.notes, note + " or ".join(accepted)])
+        accepted = ()
     if accepted and result.format not in accepted:
         can_keep_alpha = "PNG" in accepted and not color_management.is_opaque(result.image)
         result = replace(result, format="PNG" if can_keep_alpha else accepted[0])

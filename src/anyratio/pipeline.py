@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from anyratio.config.corrections import find_unknown_targets, load_corrections
-from anyratio.core.errors import UsageError
+from anyratio.core.errors import PhotoError, UsageError
 from anyratio.core.fills import CUSTOM_FILL, GENERATIVE_SOURCE_TYPE, get_fill_spec, parse_fill_color
 from anyratio.core.limits import MAX_PIXELS, compute_pixel_cost, validate_output_size
 from anyratio.core.options import CROP_METHODS, EncodeOptions, Limits, PlanOptions
@@ -112,7 +112,10 @@ def analyze_photo(
     )
     scene = Scene(source, analysis, PlanningContext(cropper or _run_default_cropper))
     saved = {key: value for key, value in saved.items() if key not in hints}
-    scene = apply_corrections(scene, saved, max_pixels, is_saved=True)
+    try:
+        scene = apply_corrections(scene, saved, max_pixels, is_saved=True)
+    except (UsageError, PhotoError) as error:
+        raise type(error)(f"in the corrections saved beside the photo: {error}") from error
     return apply_corrections(scene, hints, max_pixels)
 
 
@@ -138,6 +141,7 @@ def plan_request(scene: Scene, request: FitRequest, count: int = 1) -> list[Deci
     decisions = make_decisions(scene, request.target, request.plan, count)
     for decision in decisions:
         validate_render_size(decision.plan, scene.photo, request.limits.max_pixels)
+        decision.notes.extend(_list_superseded_corrections(scene, request.target))
         for name, is_misspelling in unknown.items():
             messages = decision.review if is_misspelling else decision.notes
             messages.append(f"correction for unknown target {name!r} not applied")
@@ -202,6 +206,20 @@ def encode_result(result: Result, format_name: str | None = None) -> EncodedResu
     data = result.encode(format_name)
     review = result.review + collect_encoding_flags(result, format_name, len(data))
     return EncodedResult(data, format_name, review, result.notes)
+
+
+def _list_superseded_corrections(scene: Scene, target: Target) -> list[str]:
+    """Return a note for each saved correction that a hint of another kind has replaced."""
+    overrides = scene.overrides
+    superseded = {
+        "crop box": overrides.get_target_override(target).is_box_superseded,
+        "focus": overrides.is_focus_saved and overrides.focus is None,
+    }
+    return [
+        f"saved {name} not applied: the run's hints outrank it"
+        for name, is_superseded in superseded.items()
+        if is_superseded
+    ]
 
 
 def _run_default_cropper(rgb: Pixels, subject: FloatArray) -> Composition:

@@ -1,4 +1,4 @@
-"""The command line: a thin shell over api and batch."""
+"""The command line: a thin layer over ``api`` and ``batch``."""
 
 import atexit
 import gc
@@ -15,13 +15,13 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(fit.fit)
 app.command()(subject.subject)
 app.command()(render.render)
-app.command()(targets.targets)
+app.command("targets")(targets.list_targets)
 app.command()(serve.serve)
 app.add_typer(lab.app, name="lab")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         from importlib.metadata import version
 
         print(f"anyratio {version('anyratio')}")
@@ -29,7 +29,7 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _parse_global_options(
     version: bool = typer.Option(
         False, "--version", callback=_print_version, help="Print the version."
     ),
@@ -37,16 +37,17 @@ def _options(
     """Fit any photo to any shape without cutting or bending what matters."""
 
 
-def _skip_last_collection() -> None:
-    if "torch" not in sys.modules:  # its extensions would print pages about leaked objects
+def _skip_final_gc() -> None:
+    if "torch" not in sys.modules:  # its extensions would warn of leaked objects
         gc.freeze()
 
 
 def main() -> None:
-    # Start-up makes objects by the hundred thousand and no garbage; scanning them is a tenth of it.
+    """Run the command. Exit with status 2 for a UsageError and 1 for any other error."""
+    # Imports allocate many objects and no garbage; scanning them takes a tenth of the start-up.
     gc.set_threshold(100_000)
-    atexit.register(_skip_last_collection)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+    atexit.register(_skip_final_gc)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file name may be outside the encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="anyratio")

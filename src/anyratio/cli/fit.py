@@ -1,4 +1,4 @@
-"""anyratio fit"""
+"""The ``anyratio fit`` command."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,11 +11,11 @@ from anyratio.batch.naming import DEFAULT_TEMPLATE, Template
 from anyratio.cli.console import run_and_report
 from anyratio.cli.options import (
     Cropper,
-    Force,
-    Json,
-    Listed,
-    Ray,
-    Sources,
+    ForceFlag,
+    InputPaths,
+    JsonFlag,
+    ListFile,
+    RayAddress,
     TargetsFile,
     Timeout,
     Weights,
@@ -28,38 +28,40 @@ from anyratio.core.coordinates import parse_numbers
 from anyratio.core.errors import UsageError
 from anyratio.core.fills import reject_custom_fill
 from anyratio.core.formats import parse_format
-from anyratio.core.options import (
-    EncodeOptions,
-    Limits,
-    PlanOptions,
-)
+from anyratio.core.options import EncodeOptions, Limits, PlanOptions
 from anyratio.planning.planner import MAX_ALTERNATIVES
 
 
 @add_option_groups(PlanOptions, EncodeOptions, Limits, exclude=["format"])
 def fit(
-    inputs: Sources = None,
+    inputs: InputPaths = None,
     *,
-    to: Annotated[
+    target_specs: Annotated[
         list[str],
-        Option(metavar="TARGET", help="16:9, 1080x1350, 800w, free, or a name such as story."),
+        Option(
+            "--to", metavar="TARGET", help="16:9, 1080x1350, 800w, free, or a name such as story."
+        ),
     ],
-    out: Annotated[
+    output: Annotated[
         str | None,
         Option(
             "--out",
             "-o",
             metavar="DIR",
-            help="A folder, an s3:// address, or - for standard output.  [default: fitted]",
+            help="A directory, an s3:// address, or - for standard output.  [default: fitted]",
         ),
     ] = None,
-    name: Annotated[
+    name_template: Annotated[
         str,
-        Option(metavar="TEMPLATE", help="From {stem}, {target}, {width}, {height} and {method}."),
+        Option(
+            "--name",
+            metavar="TEMPLATE",
+            help="From {stem}, {target}, {width}, {height} and {method}.",
+        ),
     ] = DEFAULT_TEMPLATE,
-    listed: Listed = None,
-    force: Force = False,
-    as_json: Json = False,
+    list_file: ListFile = None,
+    force: ForceFlag = False,
+    as_json: JsonFlag = False,
     format: Annotated[
         list[str] | None,
         Option(help="jpg, png, webp, avif, gif or tif, or several.  [default: the source's]"),
@@ -68,11 +70,11 @@ def fit(
         int, Option(min=1, max=MAX_ALTERNATIVES, help="Up to this many different crops.")
     ] = 1,
     report: Annotated[
-        bool, Option("--report", help="Also write report.html, doubtful results first.")
+        bool, Option("--report", help="Also write report.html, flagged results first.")
     ] = False,
     targets_file: TargetsFile = None,
     plan_only: Annotated[
-        bool, Option("--plan-only", help="Print the JSON lines; write no pictures.")
+        bool, Option("--plan-only", help="Print the JSON lines; write no images.")
     ] = False,
     save_plans: Annotated[
         bool, Option("--save-plans", help="Also write plans for 'anyratio render'.")
@@ -85,10 +87,10 @@ def fit(
     ] = None,
     keep: Annotated[
         list[str] | None,
-        Option(metavar="X0,Y0,X1,Y1", help="A box to keep whole, in pixels or as shares."),
+        Option(metavar="X0,Y0,X1,Y1", help="A box to keep whole, in pixels or fractions."),
     ] = None,
     focus: Annotated[
-        str | None, Option(metavar="X,Y", help="A point to centre on, in pixels or as shares.")
+        str | None, Option(metavar="X,Y", help="A point to center on, in pixels or fractions.")
     ] = None,
     invented_mask: Annotated[
         bool, Option("--invented-mask", help="Also write each result's painted pixels as a PNG.")
@@ -96,20 +98,20 @@ def fit(
     weights: Weights = None,
     cropper: Cropper = None,
     workers: Workers = None,
-    ray: Ray = None,
+    ray: RayAddress = None,
     timeout: Timeout = None,
     **options: Any,
 ) -> None:
     """Fit photos to one or more shapes."""
     catalog = load_targets(targets_file)
-    targets = resolve_targets(to, catalog)
-    settings = PlanOptions.from_external(options)
-    reject_custom_fill(settings.fill)
+    targets = resolve_targets(target_specs, catalog)
+    plan_options = PlanOptions.from_external(options)
+    reject_custom_fill(plan_options.fill)
     if plan_only and report:
-        raise UsageError("--report shows pictures, and --plan-only makes none")
+        raise UsageError("--report needs images, but --plan-only writes none")
     job = FitJob(
         targets=targets,
-        settings=settings,
+        settings=plan_options,
         formats=tuple(dict.fromkeys(map(parse_format, ",".join(format).split(","))))
         if format
         else (),
@@ -119,26 +121,26 @@ def fit(
         alternatives=alternatives,
         subject=subject,
         keep=tuple(parse_numbers("--keep", box, 4) for box in keep) if keep else None,
-        focus=parse_numbers("--focus", focus, 2) if focus else None,
+        focus=parse_numbers("--focus", focus, 2) if focus is not None else None,
         weights=weights,
         cropper=cropper,
         save_images=not plan_only,
         save_plans=save_plans,
         save_masks=invented_mask,
-        template=Template.parse(name, targets),
+        template=Template.parse(name_template, targets),
         with_previews=report,
     )
     for target in targets:
-        job.make_request(target)  # rejects a wrong call before any work
+        job.make_request(target)  # rejects invalid arguments before any work
     as_json = as_json or plan_only
-    piped_through = inputs == [PIPE] and not (as_json or report)
+    is_filter = inputs == [PIPE] and not (as_json or report)
     run_and_report(
         job,
         inputs or [],
-        out or (PIPE if piped_through else "fitted"),
+        output or (PIPE if is_filter else "fitted"),
         Cluster(ray, workers) if ray else workers,
         as_json=as_json,
-        list_file=listed,
+        list_file=list_file,
         with_report=report,
         force=force,
         resumable=not plan_only,

@@ -1,4 +1,4 @@
-"""Arguments that more than one command takes."""
+"""Arguments and options that several commands share."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -9,21 +9,22 @@ from typer import Argument, Option
 
 from anyratio.core.options import Limits, Options
 
-# Text, not Paths, which would turn "s3://" into "s3:/" and "./-" into "-".
-Sources = Annotated[
+# Strings, because Path would turn "s3://" into "s3:/" and "./-" into "-".
+InputPaths = Annotated[
     list[str] | None,
-    Argument(metavar="INPUT...", help="Photos, folders, s3:// addresses, or - for standard input."),
+    Argument(
+        metavar="INPUT...", help="Photos, directories, s3:// addresses, or - for standard input."
+    ),
 ]
-Listed = Annotated[
+ListFile = Annotated[
     str | None,
-    Option("--from", metavar="FILE", help="A list of inputs, one to a line; - for standard input."),
+    Option("--from", metavar="FILE", help="A list of inputs, one per line; - for standard input."),
 ]
-Force = Annotated[bool, Option("--force", help="Redo finished results too.")]
-Ray = Annotated[
+ForceFlag = Annotated[bool, Option("--force", help="Redo finished results too.")]
+RayAddress = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster: auto, or HOST:PORT.")
 ]
-Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for results.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON line for each result.")]
+JsonFlag = Annotated[bool, Option("--json", help="Print one JSON line for each result.")]
 Workers = Annotated[
     int | None, Option(min=1, help="Cores to use, with a process on each.  [default: all]")
 ]
@@ -33,7 +34,9 @@ Timeout = Annotated[
 ]
 Weights = Annotated[
     Path | None,
-    Option(exists=True, file_okay=False, help="A folder written by 'anyratio lab export-subject'."),
+    Option(
+        exists=True, file_okay=False, help="A directory written by 'anyratio lab export-subject'."
+    ),
 ]
 Cropper = Annotated[
     Path | None,

@@ -1,4 +1,4 @@
-"""anyratio render"""
+"""The ``anyratio render`` command."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,7 +29,7 @@ def render(
     ] = False,
     **options: Any,
 ) -> None:
-    """Carry out a saved, perhaps edited, plan."""
+    """Render a saved plan, which may have been edited."""
     configure_process(resources.get_thread_count())
     max_pixels = Limits.from_external(options).max_pixels
     try:

@@ -8,12 +8,12 @@ from anyratio.batch.executors.ray import Cluster
 from anyratio.batch.jobs.subject import SubjectJob
 from anyratio.cli.console import run_and_report
 from anyratio.cli.options import (
-    Force,
-    Json,
-    Listed,
+    ForceFlag,
+    InputPaths,
+    JsonFlag,
+    ListFile,
     MaxPixels,
-    Ray,
-    Sources,
+    RayAddress,
     Timeout,
     Weights,
     Workers,
@@ -22,18 +22,18 @@ from anyratio.core.limits import MAX_PIXELS
 
 
 def subject(
-    inputs: Sources = None,
+    inputs: InputPaths = None,
     out: Annotated[
         str,
         Option("--out", "-o", metavar="DIR", help="The directory or s3:// address for results."),
     ] = "subjects",
-    as_json: Json = False,
-    list_file: Listed = None,
-    force: Force = False,
+    as_json: JsonFlag = False,
+    list_file: ListFile = None,
+    force: ForceFlag = False,
     weights: Weights = None,
     max_pixels: MaxPixels = MAX_PIXELS,
     workers: Workers = None,
-    ray: Ray = None,
+    ray: RayAddress = None,
     timeout: Timeout = None,
 ) -> None:
     """Write each photo's subject map as PNG, and its faces and focal point as JSON."""

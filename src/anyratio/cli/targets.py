@@ -1,28 +1,33 @@
-"""anyratio targets"""
-
-from dataclasses import fields
+"""The ``anyratio targets`` command."""
 
 from anyratio.cli.options import TargetsFile
 from anyratio.config.targets import load_targets
 from anyratio.core.target import Target
 
+_RULE_NAMES = (
+    "width", "within", "safe", "coverage", "background", "srgb", "format", "max_bytes", "accepts",
+)  # fmt: skip
 
-def _describe(target: Target) -> str:
-    shape = "free" if target.ratio is None else f"{target.ratio:.4g}:1"
+
+def _describe_target(target: Target) -> str:
+    if target.size:
+        shape = "{}x{}".format(*target.size)
+    elif target.ratio:
+        shape = f"{target.ratio:.4g}:1"
+    else:
+        shape = "the photo's shape" if target.is_source_shaped else "free"
     rules = [
-        f"{rule.name} {getattr(target, rule.name)}"
-        for rule in fields(Target)[3:]
-        if getattr(target, rule.name) != rule.default
+        f"{name} {' '.join(map(str, value)) if isinstance(value, tuple) else value}"
+        for name in _RULE_NAMES
+        if (value := getattr(target, name)) != getattr(Target, name)
     ]
-    shape = "the photo's shape" if target.is_source_shaped else shape
-    return ", ".join(["{}x{}".format(*target.size) if target.size else shape, *rules])
+    return ", ".join([shape, *rules])
 
 
-def targets(file: TargetsFile = None) -> None:
+def list_targets(targets_file: TargetsFile = None) -> None:
     """List the named targets and sets."""
-    for name, members in load_targets(file).items():
-        is_set = [target.name for target in members] != [name]
-        meaning = (
-            "set of " + ", ".join(t.name for t in members) if is_set else _describe(members[0])
-        )
-        print(f"{name:<12} {meaning}")
+    for name, members in load_targets(targets_file).items():
+        member_names = [target.name for target in members]
+        is_set = member_names != [name]
+        text = "set of " + ", ".join(member_names) if is_set else _describe_target(members[0])
+        print(f"{name:<12} {text}")

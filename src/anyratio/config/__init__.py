@@ -1,1 +1,1 @@
-"""Files that people write: named targets and per-photo corrections."""
+"""User-written files: named targets and per-photo corrections."""

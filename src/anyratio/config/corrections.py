@@ -22,6 +22,7 @@ CORRECTIONS_VERSION = 2  # version 1 has no source_size
 MANIFEST_NAME = "anyratio.json"
 SIDECAR_SUFFIX = ".anyratio.json"
 
+_CORRECTION_ENDINGS = MANIFEST_NAME, f"{MANIFEST_NAME}.txt"  # Notepad appends .txt
 _MIN_CACHED_BYTES = 1 << 16
 _PHOTO_FIELDS = {
     "focus": list,
@@ -37,10 +38,12 @@ _TARGET_FIELDS = {"box": list, "method": str, "fill": str}
 def list_correction_names(photo_name: str) -> list[str]:
     """Return the file names that may hold a photo's corrections, in order of rising precedence.
 
-    Besides ``a.jpg.anyratio.json``, a sidecar may omit the suffix or spell it in another case.
+    Besides ``a.jpg.anyratio.json``, a sidecar may omit the suffix, spell it in another case, or use
+    another Unicode normalization.
     """
     stem, suffix = os.path.splitext(photo_name)  # noqa: PTH122 (any text is accepted)
-    variants = stem, stem + suffix.lower(), stem + suffix.upper()
+    variants = [stem, stem + suffix.lower(), stem + suffix.upper()]
+    variants += (unicodedata.normalize(form, photo_name) for form in ("NFC", "NFD"))
     names = [*dict.fromkeys(name for name in variants if name != photo_name), photo_name]
     return [MANIFEST_NAME, *(name + SIDECAR_SUFFIX for name in names)]
 
@@ -135,9 +138,9 @@ def find_unmatched_names(file_names: Collection[str], manifest: bytes | None) ->
     """
     used = {sidecar for name in file_names for sidecar in list_correction_names(name)}
     messages = [
-        f"{name}: no file in that directory matches this sidecar"
+        f"{name}: no file in that directory matches this correction file's name"
         for name in sorted(file_names)
-        if name.casefold().endswith(SIDECAR_SUFFIX) and name not in used and name[0] != "."
+        if name.casefold().endswith(_CORRECTION_ENDINGS) and name not in used and name[0] != "."
     ]
     try:
         entries = _index_manifest(manifest)[0] if manifest else {}

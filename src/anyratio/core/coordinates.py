@@ -105,8 +105,9 @@ def parse_point(name: str, given: Coordinates, size: Size) -> Point:
 def convert_to_fractions(name: str, given: Coordinates, count: int, size: Size) -> list[float]:
     """Make coordinates that were recorded for a photo of ``size`` independent of that size."""
     values, are_integers = _read_numbers(name, given, count)
-    if _is_fraction(values) and not are_integers:
-        return values.tolist()
+    if count == 4 or (_is_fraction(values) and not are_integers):
+        # The editor writes a point in pixels, so only a box or a fraction needs the unit rule.
+        values = _convert_to_pixels(name, given, count, size)
     fractions = values / np.tile(size, count // 2)
     if count == 2 and not _is_fraction(fractions):
         raise UsageError(f"{name} {values.tolist()} is outside source_size {list(size)}")

@@ -1,20 +1,20 @@
-"""The one exception family. Every message names what failed and why."""
+"""The exception hierarchy. Every message names what failed and why."""
 
 
 class AnyratioError(Exception):
-    """Base of every error that anyratio raises on purpose."""
+    """Base class of every documented error."""
 
 
 class UsageError(AnyratioError, ValueError):
-    """The call is wrong: a bad target, option, box or plan."""
+    """A target, option, hint, correction or plan is invalid."""
 
 
 class PhotoError(AnyratioError):
-    """A photo cannot be read, or is past a limit."""
+    """A photo cannot be read, or exceeds a limit."""
 
 
 class LimitError(PhotoError):
-    """A photo has more pixels than is allowed."""
+    """A photo has more pixels than ``max_pixels``."""
 
 
 class OutputError(AnyratioError):
@@ -26,4 +26,5 @@ class ModelError(AnyratioError):
 
 
 def make_missing_extra_error(cause: str, extra: str) -> ModelError:
+    """Return an error that follows ``cause`` with the command that installs ``extra``."""
     return ModelError(f'{cause}: run pip install ".[{extra}]" in a clone')

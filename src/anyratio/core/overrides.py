@@ -19,6 +19,7 @@ class TargetOverride(NamedTuple):
     box: Box | None = None
     method: Method | None = None
     fill: str | None = None
+    is_box_superseded: bool = False  # a later hint has replaced the saved box
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Overrides:
         subject: A proxy-sized mask, 0..1, that replaces the subject map.
         keep: Boxes to keep whole.
         focus: The point to center on.
-        is_focus_saved: Whether ``focus`` comes from a file. A mask argument then replaces it.
+        is_focus_saved: Whether a file set ``focus``. A mask argument then resets ``focus`` to None.
         method: The method to use when the run's is "auto".
         targets: Corrections by target name.
     """

@@ -1,57 +1,100 @@
-"""The shape that is asked for."""
+"""The requested output shape, and the parser for its text form."""
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 from anyratio.core.errors import UsageError
+from anyratio.core.fills import parse_fill_color
+from anyratio.core.formats import parse_format
 from anyratio.core.geometry import Axis, Size, get_other_axis, replace_length
 from anyratio.core.limits import MAX_SIDE
-from anyratio.core.validation import validate_integer
+from anyratio.core.validation import parse_byte_count, validate_integer
 
 _NUMBER = r"([0-9]{1,9}(?:[.,][0-9]{1,20})?)"
-_TIMES = "\N{MULTIPLICATION SIGN}"
-_PAIR = re.compile(rf"{_NUMBER}\s*([:/x{_TIMES}])\s*{_NUMBER}(?:\s*px)?")
-_WIDTH = re.compile(r"(?:([^@]+?)\s*@\s*)?([0-9]{1,9})\s*w")
-_LARGEST_RATIO_TERM = 21  # 21x9 reads as a ratio as easily as a size; 24x24 and 32x32 are icons
+_PAIR_PATTERN = re.compile(rf"{_NUMBER}\s*([:/x])\s*{_NUMBER}(?:\s*(px|cm|mm|in))?")
+_WIDTH_PATTERN = re.compile(r"(?:([^@]+?)\s*@\s*)?([0-9]{1,9})\s*w")
+_MAX_RATIO_TERM = 21  # 21x9 may be a ratio or a size; 24x24 and 32x32 are icon sizes
 _MAX_PRINT_SIDE = 99  # cm; larger sizes are far more often thumbnails than posters
-
-
-def _is_print_size(size: Size) -> bool:
-    """Whether a size without a unit could be a print's. Small squares are icons."""
-    return size[0] != size[1] and (max(size) <= _MAX_PRINT_SIDE or sorted(size) == [70, 100])
+_MAX_OVERLAY_FRACTION = 0.8  # of each axis
+_MIN_COVERAGE = 0.1
 
 
 @dataclass(frozen=True)
 class Target:
-    name: str  # "16:9", "1080x1350", "free", or a name such as "story"
-    ratio: float | None  # width over height; None leaves the shape free
+    """An output shape with its rules. Construction raises UsageError for an invalid value.
+
+    Attributes:
+        name: Such as "16:9", "1080x1350", "free" or "story".
+        ratio: Width over height. None if the shape is free or is the photo's own.
+        size: The exact width and height in pixels. None keeps the source's scale.
+        safe: The fractions that overlays cover at left, top, right and bottom.
+        coverage: The fraction of the frame that a product's tighter side fills.
+        background: The color of margins and behind transparency.
+        srgb: Whether to convert the result to sRGB.
+        format: The output format, which outranks the request's.
+        max_bytes: The limit on the file size.
+        accepts: The formats that the platform accepts. Empty means any.
+        width: Scale the whole photo to this width in pixels.
+        within: Downscale the whole photo to fit within this size in pixels.
+    """
+
+    name: str
+    ratio: float | None
     size: Size | None = None
-    # Only named targets set the rest.
-    safe: tuple[float, ...] = (0, 0, 0, 0)  # shares under overlays: left, top, right, bottom
-    coverage: float | None = None  # the share of the frame that the product's longer side fills
+    safe: tuple[float, ...] = (0, 0, 0, 0)
+    coverage: float | None = None
     background: str | None = None
     srgb: bool = False
     format: str | None = None
     max_bytes: int | None = None
-    accepts: tuple[str, ...] = ()  # the formats that the platform takes; none means any
-    # These two keep the photo's own shape.
+    accepts: tuple[str, ...] = ()
     width: int | None = None
     within: Size | None = None
 
     def __post_init__(self) -> None:
-        ratio = self.ratio
+        self._validate_shape()
+        self._validate_layout()
+        normalizers: dict[str, Any] = {
+            "size": tuple,
+            "within": tuple,
+            "safe": tuple,
+            "background": _parse_background,
+            "format": parse_format,
+            "max_bytes": parse_byte_count,
+            "accepts": lambda names: tuple(map(parse_format, names)),
+        }
+        for name, normalize in normalizers.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, normalize(value))
+
+    def _validate_shape(self) -> None:
+        ratio, label = self.ratio, f"target {self.name!r}"
         if ratio is not None and not (isinstance(ratio, Real) and 0 < ratio < math.inf):
-            raise UsageError(f"target {self.name!r}: ratio must be positive, got {ratio!r}")
-        for side in (
-            *(self.size or ()),
-            *(self.within or ()),
-            1 if self.width is None else self.width,
-        ):
-            validate_integer(f"each side of target {self.name!r}", side, 1, MAX_SIDE)
+            raise UsageError(f"{label}: ratio must be positive, got {ratio!r}")
+        for size in (self.size, self.within, None if self.width is None else (self.width, 1)):
+            if size is not None and not (isinstance(size, Sequence) and len(size) == 2):
+                raise UsageError(f"{label}: a size must be (width, height), got {size!r}")
+            for side in size or ():
+                validate_integer(f"each side of {label}", side, 1, MAX_SIDE)
         if self.size and not (ratio and abs(self.size[0] / ratio - self.size[1]) <= 1 + 1 / ratio):
-            raise UsageError(f"target {self.name!r}: size {self.size} does not have ratio {ratio}")
+            raise UsageError(f"{label}: size {self.size} does not have ratio {ratio}")
+
+    def _validate_layout(self) -> None:
+        safe, coverage = self.safe, self.coverage
+        is_numeric = isinstance(safe, Sequence) and all(_is_between(x, 0, 1) for x in safe)
+        if not (is_numeric and len(safe) == 4) or (
+            max(sum(safe[::2]), sum(safe[1::2])) > _MAX_OVERLAY_FRACTION
+        ):
+            raise UsageError(
+                "safe must be four fractions (left, top, right, bottom) that cover at most "
+                f"{_MAX_OVERLAY_FRACTION} of each axis, got {safe!r}"
+            )
+        if coverage is not None and not _is_between(coverage, _MIN_COVERAGE, 1):
+            raise UsageError(f"coverage must be from {_MIN_COVERAGE} to 1, got {coverage!r}")
 
     @classmethod
     def parse(cls, text: "str | Target", *, assume_pixels: bool = False) -> "Target":
@@ -67,80 +110,24 @@ class Target:
         """
         if isinstance(text, Target):
             return text
+        spec = str(text).strip().lower().replace("\N{MULTIPLICATION SIGN}", "x")
         try:
-            target = cls._read(str(text).strip().lower())
-        except UsageError as error:
-            is_named = str(error).startswith("each side")
-            raise UsageError(error if is_named else f"target {text!r} {error}") from None
-        has_unit = assume_pixels or str(text).strip().lower().endswith(("px", "w"))
-        if target.size and not has_unit and _is_print_size(target.size):
-            width, height = target.size
-            raise UsageError(
-                f"target {text!r} is ambiguous: write {width}x{height}px for pixels, "
-                f"or {width}:{height} for a print of that many cm or in"
-            )
-        return target
-
-    @classmethod
-    def _read(cls, typed: str) -> "Target":
-        if typed == "free":
-            return cls("free", None)
-        if match := _WIDTH.fullmatch(typed):
-            return cls._at_width(match[1], int(match[2]))
-        if typed.endswith("max") and "x" in typed[:-3].replace(_TIMES, "x"):
-            size = cls._pair(typed[:-3].strip().removesuffix("px") + "px").size
-            return cls("{}x{}max".format(*size or ()), None, within=size)
-        return cls._pair(typed)
-
-    @classmethod
-    def _at_width(cls, shape: str | None, width: int) -> "Target":
-        if not width:
-            raise UsageError("has a side of zero")
-        if shape is None:
-            return cls(f"{width}w", None, width=width)
-        # Before a width, 16x9 can only be a ratio.
-        paired = cls._pair(shape.replace("x", ":").replace(_TIMES, ":"))
-        size = width, max(1, round(width / (paired.ratio or 1)))
-        return cls(f"{paired.name}@{width}w", paired.ratio, size)
-
-    @classmethod
-    def _pair(cls, typed: str) -> "Target":
-        match = _PAIR.fullmatch(typed)
-        if not match:
-            raise UsageError(
-                "is not a ratio (16:9), a size in pixels (1080x1350), a width (800w or "
-                "16:9@800w), a bound (800x600max) or 'free'"
-            )
-        first, sign, second = (part.replace(",", ".") for part in match.groups())
-        width, height = float(first), float(second)
-        if min(width, height) == 0:
-            raise UsageError("has a side of zero")
-        if sign in ":/":
-            return cls(f"{first}:{second}", width / height)
-
-        if "." in first + second:
-            raise UsageError(
-                f"is not in whole pixels with no separators; for a ratio write {first}:{second}"
-            )
-        if max(width, height) <= _LARGEST_RATIO_TERM and not typed.endswith("px"):
-            raise UsageError(
-                f"is ambiguous: write {first}:{second} for the ratio, "
-                f"or {first}x{second}px for that many pixels"
-            )
-        unit = "px" if max(width, height) <= _LARGEST_RATIO_TERM else ""
-        return cls(f"{width:.0f}x{height:.0f}{unit}", width / height, (int(width), int(height)))
+            return _parse_spec(spec, assume_pixels)
+        except _SpecError as error:
+            raise UsageError(f"target {text!r} {error}") from None
 
     @property
     def slug(self) -> str:
-        """The name as it stands in a file name."""
+        """The name as spelled in a file name."""
         return self.name.replace(":", "x").replace("@", "_")
 
     @property
     def is_source_shaped(self) -> bool:
+        """Whether the result is the whole photo, only scaled."""
         return bool(self.width or self.within)
 
     def compute_output_size(self, canvas: Size) -> Size | None:
-        """The size asked for, given the result's at the source's scale. None if it is that."""
+        """Return the output size for a result of size ``canvas`` at source scale, if resized."""
         if self.width:
             scale = self.width / canvas[0]
         elif self.within:
@@ -150,16 +137,88 @@ class Target:
         return max(1, round(canvas[0] * scale)), max(1, round(canvas[1] * scale))
 
     def find_excess_axis(self, size: Size) -> Axis:
-        """The axis along which ``size`` is too long for this shape."""
+        """Return the axis along which ``size`` is too long for this ratio."""
         return 0 if self.ratio is None or size[0] >= size[1] * self.ratio else 1
 
     def match_ratio(self, size: Size, axis: Axis) -> Size:
-        """``size`` with its length along ``axis`` changed to give this shape."""
+        """Return ``size`` with its length along ``axis`` changed to give this ratio."""
         if self.ratio is None:
             return size
-        across = size[get_other_axis(axis)]
-        length = across / self.ratio if axis else across * self.ratio
+        other_length = size[get_other_axis(axis)]
+        length = other_length / self.ratio if axis else other_length * self.ratio
         return replace_length(size, axis, max(1, round(length)))
 
     def compute_largest_size(self, size: Size) -> Size:
+        """Return the largest size of this ratio that fits within ``size``."""
         return self.match_ratio(size, self.find_excess_axis(size))
+
+
+class _SpecError(Exception):
+    """A syntax error. The message follows the text of the target."""
+
+
+def _is_between(value: object, minimum: float, maximum: float) -> bool:
+    return isinstance(value, Real) and minimum <= float(value) <= maximum
+
+
+def _parse_background(background: str) -> str:
+    color = str(background).strip().lower()
+    if not parse_fill_color(color):
+        raise UsageError(f"background must be a color, got {background!r}")
+    return color
+
+
+def _is_print_size(size: Size) -> bool:
+    """Whether a size without a unit could be a print's. Small squares are icons."""
+    return size[0] != size[1] and (max(size) <= _MAX_PRINT_SIDE or sorted(size) == [70, 100])
+
+
+def _parse_spec(spec: str, assume_pixels: bool) -> Target:
+    if spec == "free":
+        return Target("free", None)
+    if match := _WIDTH_PATTERN.fullmatch(spec):
+        return _parse_width(match[1], int(match[2]))
+    if spec.endswith("max") and "x" in spec[:-3]:
+        size = _parse_pair(spec[:-3].strip().removesuffix("px") + "px").size
+        if size:
+            return Target("{}x{}max".format(*size), None, within=size)
+    return _parse_pair(spec, assume_pixels)
+
+
+def _parse_width(ratio_spec: str | None, width: int) -> Target:
+    if not width:
+        raise _SpecError("has a side of zero")
+    if ratio_spec is None:
+        return Target(f"{width}w", None, width=width)
+    shape = _parse_pair(ratio_spec.replace("x", ":"))  # before a width, 16x9 can only be a ratio
+    size = width, max(1, round(width / (shape.ratio or 1)))
+    return Target(f"{shape.name}@{width}w", shape.ratio, size)
+
+
+def _parse_pair(spec: str, assume_pixels: bool = False) -> Target:
+    match = _PAIR_PATTERN.fullmatch(spec)
+    if not match:
+        raise _SpecError(
+            "is not a ratio (16:9), a size in pixels (1080x1350), a width (800w or "
+            "16:9@800w), a bound (800x600max) or 'free'"
+        )
+    first, separator, second, unit = (part.replace(",", ".") for part in match.groups(""))
+    width, height, ratio_name = float(first), float(second), f"{first}:{second}"
+    if min(width, height) == 0:
+        raise _SpecError("has a side of zero")
+    if unit not in ("", "px"):
+        raise _SpecError(f"has a print unit: write {ratio_name} for that shape at full resolution")
+    if separator != "x":
+        return Target(ratio_name, width / height)
+    if "." in ratio_name:
+        raise _SpecError(
+            f"is not in whole pixels with no separators; for a ratio write {ratio_name}"
+        )
+    size = int(width), int(height)
+    may_be_ratio = max(size) <= _MAX_RATIO_TERM
+    if not unit and (may_be_ratio or (_is_print_size(size) and not assume_pixels)):
+        raise _SpecError(
+            f"is ambiguous: write {first}x{second}px for pixels, "
+            f"or {ratio_name} for that ratio, such as a print in cm or in"
+        )
+    return Target("{}x{}{}".format(*size, "px" if may_be_ratio else ""), width / height, size)

@@ -44,8 +44,10 @@ def apply_overrides(scene: Scene, corrections: Mapping[str, Any], *, is_saved: b
         changes["focus"] = parse_point("focus", corrections["focus"], size)
         changes["is_focus_saved"] = is_saved
     if changes:
-        earlier = scene.overrides.targets.items()
-        changes["targets"] = {name: override._replace(box=None) for name, override in earlier}
+        changes["targets"] = {
+            name: override._replace(box=None, is_box_superseded=True) if override.box else override
+            for name, override in scene.overrides.targets.items()
+        }
     if "method" in corrections:
         changes["method"] = corrections["method"]
     if "targets" in corrections:

@@ -4,7 +4,7 @@ from anyratio import Target, UsageError
 
 
 @pytest.mark.parametrize(
-    ("typed", "ratio", "size"),
+    ("text", "ratio", "size"),
     [
         ("16:9", 16 / 9, None),
         (" 16 / 9 ", 16 / 9, None),
@@ -13,6 +13,8 @@ from anyratio import Target, UsageError
         ("1080x1350", 0.8, (1080, 1350)),
         ("1080 X 1350 px", 0.8, (1080, 1350)),
         ("1080\N{MULTIPLICATION SIGN}1350", 0.8, (1080, 1350)),
+        ("32x32", 1, (32, 32)),
+        ("160x90", 16 / 9, (160, 90)),
         ("16x16px", 1, (16, 16)),
         ("FREE", None, None),
         ("16X9 @ 801 W", 16 / 9, (801, 451)),
@@ -21,21 +23,22 @@ from anyratio import Target, UsageError
         ("800 x 600 max", None, None),
     ],
 )
-def test_targets_as_people_type_them(typed, ratio, size):
-    target = Target.parse(typed)
+def test_parse_valid_text_gives_ratio_and_size(text, ratio, size):
+    target = Target.parse(text)
     assert (target.ratio, target.size) == (ratio, size)
     assert Target.parse(target.name) == target
 
 
 @pytest.mark.parametrize(
-    ("typed", "cause"),
+    ("text", "cause"),
     [
         ("16x9", "ambiguous"),
         ("1.91x1", "whole pixels"),
         ("1,080x1,350", "whole pixels"),
+        ("13x18cm", "print unit: write 13:18"),
         ("0:1", "zero"),
-        ("70000x100", "limit"),
-        ("70000w", "limit"),
+        ("70000x100", "1 to 65500"),
+        ("70000w", "1 to 65500"),
         ("0w", "zero"),
         ("free@800w", "not a ratio"),
         ("16:9max", "not a ratio"),
@@ -44,7 +47,42 @@ def test_targets_as_people_type_them(typed, ratio, size):
         ("", "not a ratio"),
     ],
 )
-def test_bad_targets_name_themselves_and_the_cause(typed, cause):
+def test_parse_invalid_text_names_text_and_cause(text, cause):
     with pytest.raises(UsageError, match=cause) as caught:
-        Target.parse(typed)
-    assert repr(typed) in str(caught.value)
+        Target.parse(text)
+    assert repr(text) in str(caught.value)
+
+
+@pytest.mark.parametrize("text", ["30x40", "50x70", "24x36", "16x24", "8x10", "100x70"])
+def test_parse_print_size_needs_unit(text):
+    with pytest.raises(UsageError, match=f"ambiguous: write {text}px .* cm or in"):
+        Target.parse(text)
+    assert Target.parse(text + "px").size == tuple(map(int, text.split("x")))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"ratio": 0.0},
+        {"ratio": -1},
+        {"ratio": float("inf")},
+        {"ratio": "1:1"},
+        {"size": (100, 50)},
+        {"size": (100,)},
+        {"size": 100},
+        {"safe": (0.5, 0, 0.5, 0)},
+        {"safe": (0.1,)},
+        {"coverage": 85},
+        {"background": "blur"},
+        {"max_bytes": 0},
+    ],
+    ids=str,
+)
+def test_constructor_invalid_field_is_named(fields):
+    with pytest.raises(UsageError, match=next(iter(fields))):
+        Target("x", **{"ratio": 1.0} | fields)
+
+
+def test_constructor_normalizes_fields():
+    target = Target("x", 1.0, [50, 50], format="jpg", accepts=["png"], max_bytes="2kB")
+    assert {target} == {Target("x", 1.0, (50, 50), format="JPEG", accepts=("PNG",), max_bytes=2000)}
