@@ -100,7 +100,7 @@ def test_targets_file_keeps_every_key():
 
 def test_corrections_sidecar_applies_every_key():
     scene = anyratio.analyse(PHOTO)
-    assert (scene.focus, list(scene.keep)) == ((70, 35), [(50, 10, 90, 60)])
+    assert (scene.focus, list(scene.overrides.keep)) == ((70, 35), [(50, 10, 90, 60)])
     assert anyratio.make_plan(scene, "1:1").box == (20, 0, 120, 100)
     plan = anyratio.make_plan(scene, *anyratio.load_targets(SAMPLES / "targets.toml")["teaser"])
     assert (plan.method, plan.fill) == ("extend", "blur")

@@ -19,6 +19,7 @@ _PAIR_PATTERN = re.compile(rf"{_NUMBER}\s*([:/x])\s*{_NUMBER}(?:\s*(px|cm|mm|in)
 _WIDTH_PATTERN = re.compile(r"(?:([^@]+?)\s*@\s*)?([0-9]{1,9})\s*w")
 _MAX_RATIO_TERM = 21  # 21x9 may be a ratio or a size; 24x24 and 32x32 are icon sizes
 _MAX_PRINT_SIDE = 99  # cm; larger sizes are far more often thumbnails than posters
+_ICON_STEP = 16  # pixels
 _MAX_OVERLAY_FRACTION = 0.8  # of each axis
 _MIN_COVERAGE = 0.1
 
@@ -169,8 +170,9 @@ def _parse_background(background: str) -> str:
 
 
 def _is_print_size(size: Size) -> bool:
-    """Whether a size without a unit could be a print's. Small squares are icons."""
-    return size[0] != size[1] and (max(size) <= _MAX_PRINT_SIDE or sorted(size) == [70, 100])
+    """Whether a size without a unit could be a print's. Squares and 64x48 are icon sizes."""
+    is_icon = size[0] == size[1] or all(side % _ICON_STEP == 0 for side in size)
+    return not is_icon and (max(size) <= _MAX_PRINT_SIDE or sorted(size) == [70, 100])
 
 
 def _parse_spec(spec: str, assume_pixels: bool) -> Target:

@@ -217,7 +217,7 @@ def test_fit_name_template_uses_actual_size(command, write_photo):
 
 def test_limit_flags_override_defaults(command, write_photo):
     write_photo("a.jpg")
-    assert "past the limit" in command("subject", "a.jpg", "--max-pixels", "9000").stderr
+    assert "exceeds the limit" in command("subject", "a.jpg", "--max-pixels", "9000").stderr
     process = command("fit", "a.jpg", "--to", "110:1", "--method", "crop", "--max-ratio", "120")
     assert process.returncode == 0
 

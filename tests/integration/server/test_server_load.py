@@ -149,7 +149,7 @@ def test_decoded_pixels_go_before_analyses_do(tmp_path):
         (tmp_path / f"{name}.jpg").write_bytes(photo)
     # Room for three analyses, but not for their three decodes as well.
     with client_of(folder=tmp_path, cache_mb=40) as client:
-        for to in ("90x60", "60x90"):
+        for to in ("90x60px", "60x90px"):
             pictures = {client.get(f"/renditions/{name}.jpg?to={to}").content for name in "abc"}
             assert len(pictures) == 1
         assert "anyratio_analyses_total 3.0" in client.get("/metrics").text

@@ -18,7 +18,7 @@ generation.database = "none"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "422"]
 """
 # Random text is almost never a file's name, a target or a fill.
-STEERED = '[parameters]\npath = "a.jpg"\nto = "40x60"\nfill = "blur"\n'
+STEERED = '[parameters]\npath = "a.jpg"\nto = "40x60px"\nfill = "blur"\n'
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from anyratio import Target, UsageError
         ("1080 X 1350 px", 0.8, (1080, 1350)),
         ("1080\N{MULTIPLICATION SIGN}1350", 0.8, (1080, 1350)),
         ("32x32", 1, (32, 32)),
+        ("64x48", 4 / 3, (64, 48)),
         ("160x90", 16 / 9, (160, 90)),
         ("16x16px", 1, (16, 16)),
         ("FREE", None, None),

@@ -35,7 +35,7 @@ def scenes_with_a_wild_cropper(draw):
 
 @given(
     scenes_with_a_wild_cropper(),
-    st.sampled_from(["1:1", "9:16", "3:1", "free", "50x40", "150x200"]),
+    st.sampled_from(["1:1", "9:16", "3:1", "free", "50x40px", "150x200"]),
     st.sampled_from([{}, {"zoom": True}, {"area": 0.02}, {"area": 0.5}, {"area": 1}]),
 )
 def test_shape_pixels_and_faces_hold(scene, typed, options):
