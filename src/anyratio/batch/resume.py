@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from anyratio.batch.journal import FileRecord, OutputRecord, PartRecord, SourceR
 from anyratio.batch.s3 import S3Path
 from anyratio.batch.storage import FileStamp, StoragePath, compute_digest
 from anyratio.batch.writer import OutputDirectory, compute_owner
-from anyratio.config.corrections import load_corrections
+from anyratio.config.corrections import MANIFEST_NAME, load_corrections
 
 _LIST_BUCKET_MIN_INPUTS = 21  # from here, listing a prefix is cheaper than a HEAD for each object
 
@@ -34,6 +34,14 @@ class ResumeState(NamedTuple):
         return [output for part in self.finished.values() for output in part.outputs]
 
 
+def _has_correction_files(directory: str) -> bool:
+    """One listing replaces several failed lookups for each photo. Sidecar names end likewise."""
+    try:
+        return any(name.lower().endswith(MANIFEST_NAME) for name in os.listdir(directory or "."))  # noqa: PTH208
+    except (OSError, ValueError):
+        return True
+
+
 class ResumeTracker:
     """Call `check_input` once for each input, in order. With `force`, nothing is finished."""
 
@@ -47,6 +55,7 @@ class ResumeTracker:
         self._assigned_keys: DiskDict[None] = DiskDict()
         self._s3_stamps: DiskDict[FileStamp | None] = DiskDict()
         self._read_object = lru_cache(4)(S3Path.read_bytes)  # one manifest serves many photos
+        self._has_correction_files = cache(_has_correction_files)
 
     def compute_part_fingerprint(self, part: str, context: str) -> str:
         return compute_digest(f"{self._option_digests[part]}{context}".encode())
@@ -163,7 +172,9 @@ class ResumeTracker:
         """Return the corrections to download with the photo, and `ResumeState.context`."""
         path, subdirectory = item.path, item.subdirectory.as_posix()
         if isinstance(path, Path):
-            values = load_corrections(path), self._job.get_dependencies(path)
+            may_have_corrections = self._has_correction_files(os.path.split(path)[0])
+            corrections = load_corrections(path) if may_have_corrections else {}
+            values = corrections, self._job.get_dependencies(path)
             return {}, ascii(subdirectory) + (compute_value_digest(*values) if any(values) else "")
         corrections = load_s3_corrections(path, self._get_stamp, self._read_object)
         mask = corrections.get("subject")
