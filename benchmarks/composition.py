@@ -10,13 +10,13 @@ import numpy as np
 
 import anyratio
 from anyratio.core.geometry import compute_box_iou
-from anyratio.lab.cropper.evaluate import evaluate, markdown, open_cropper
-from anyratio.lab.cropper.export import graphs_of
+from anyratio.lab.cropper.baselines import FULL_FRAME, BaselineComposition
+from anyratio.lab.cropper.config import TrainingConfig
+from anyratio.lab.cropper.evaluate import evaluate_croppers, format_markdown_table, open_cropper
+from anyratio.lab.cropper.export import serialize_graphs
 from anyratio.lab.cropper.loaders import read_examples
-from anyratio.lab.cropper.models import build
-from anyratio.lab.cropper.recipe import Recipe
-from anyratio.lab.cropper.rules import WHOLE, Rule
-from anyratio.lab.exporting import write_model
+from anyratio.lab.cropper.models import build_network
+from anyratio.lab.onnx_export import write_model
 from anyratio.lab.sdr import plan_center_crop
 from anyratio.perception.crop_scorer import DEFAULT_CROPPER_DIRECTORY, OnnxCropper
 
@@ -42,21 +42,23 @@ def timings(folder, seen):
 
 
 def speed(data):
-    seen = read_examples(data / "fcdb", "train")[0].look()
+    seen = read_examples(data / "fcdb", "train")[0].load_inputs()
     print(
         "| ONNX Runtime, one core, ms | A photo's box | 300 scores | Loading |\n|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as paper:
         # Time does not depend on the weights, so the paper's model is left untrained.
-        graphs = graphs_of(build(Recipe(), pretrained=False).eval(), Recipe.side)
-        write_model(Path(paper), "cropper", graphs, {"side": Recipe.side, "padded": True})
+        graphs = serialize_graphs(
+            build_network(TrainingConfig(), pretrained=False).eval(), TrainingConfig.side
+        )
+        write_model(Path(paper), "cropper", graphs, {"side": TrainingConfig.side, "padded": True})
         for name, folder in (("shipped", DEFAULT_CROPPER_DIRECTORY), ("GenCrop, ResNet-50", paper)):
             print(f"| {name} |", *(f"{value:.1f} |" for value in timings(folder, seen)))
 
 
 def quality(folder, split, croppers):
-    for group, table in evaluate(read_examples(folder, split), croppers).items():
-        print("", *markdown(group or f"{folder.name} {split}", table), sep="\n")
+    for group, table in evaluate_croppers(read_examples(folder, split), croppers).items():
+        print("", *format_markdown_table(group or f"{folder.name} {split}", table), sep="\n")
 
 
 def product(folder, split):
@@ -67,7 +69,9 @@ def product(folder, split):
         scale = np.tile(scene.size, 2)
         x0, y0, x1, y1 = np.rint(label[0] * scale).astype(int)
         shape = anyratio.Target.parse(f"{x1 - x0}:{y1 - y0}")
-        indifferent = anyratio.analyse(scene, cropper=lambda *seen: Rule(WHOLE, no_preference))
+        indifferent = anyratio.analyse(
+            scene, cropper=lambda *seen: BaselineComposition(FULL_FRAME, no_preference)
+        )
         plans = {
             "--to free": anyratio.make_plan(scene, "free"),
             "the label's ratio, centred": plan_center_crop(scene, shape),
@@ -78,7 +82,7 @@ def product(folder, split):
         }
         for name, plan in plans.items():
             table[name]["IoU"].append(compute_box_iou((plan.box / scale)[None], label).item())
-    print("", *markdown(f"The planner on {folder.name} {split}", table), sep="\n")
+    print("", *format_markdown_table(f"The planner on {folder.name} {split}", table), sep="\n")
 
 
 def no_preference(boxes):

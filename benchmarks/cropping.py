@@ -9,7 +9,7 @@ from peers import CROPPERS
 import anyratio
 from anyratio import Box, Target
 from anyratio.imageops.resize import resize_map
-from anyratio.lab.metrics import FaceScore, MapScore
+from anyratio.lab.metrics import DetectionMetrics, SaliencyMetrics
 
 TARGETS = [Target.parse(text) for text in ("1:1", "4:5", "9:16", "16:9", "1.91:1", "3:1")]
 
@@ -31,7 +31,7 @@ def report(title, failed, cases):
 
 
 def subjects(options, peers):
-    scores, failed, cases = defaultdict(MapScore), Counter(), Counter()
+    scores, failed, cases = defaultdict(SaliencyMetrics), Counter(), Counter()
     y, x = np.mgrid[-1:1:64j, -1:1:64j]
     blob = np.exp(-2 * (x**2 + y**2))
     for picture, truth in with_masks(options):
@@ -55,7 +55,7 @@ def subjects(options, peers):
 
 
 def faces(options, peers):
-    found, failed, cases = FaceScore(), Counter(), Counter()
+    found, failed, cases = DetectionMetrics(), Counter(), Counter()
     for picture, truth in with_faces(options):
         scene, corners = anyratio.analyse(picture), np.array(truth, float)
         found.add(np.array(scene.faces, float).reshape(-1, 4), corners)

@@ -12,7 +12,7 @@ from anyratio import OnnxFinder
 from anyratio.core.geometry import compute_box_iou
 from anyratio.core.scene import PROXY_AREA
 from anyratio.image_io.source import Photo
-from anyratio.lab.metrics import FaceScore, MapScore
+from anyratio.lab.metrics import DetectionMetrics, SaliencyMetrics
 from anyratio.lab.perception import datasets
 from anyratio.lab.perception.labels import (
     CLASS_COLUMN,
@@ -37,14 +37,14 @@ def convert_to_bytes(values, size):
 
 
 def score_maps(finder, pairs, name):
-    score = MapScore()
+    score = SaliencyMetrics()
     for rgb, truth in pairs:
         score.add(convert_to_bytes(getattr(finder(rgb), name), truth.shape[::-1]), truth)
     return f"max F {score.max_f:.3f}, MAE {score.mae:.3f}"
 
 
 def score_faces(finder, photos):
-    score = FaceScore()
+    score = DetectionMetrics()
     for path, boxes in photos:
         score.add(finder(read_proxy(path)).faces[:, :4], boxes.clip(0, 1))
     return f"precision {score.precision:.3f}, recall {score.recall:.3f}"

@@ -91,7 +91,9 @@ def files(photos, count):
     for size in count // 10, count:
         folder = repeated(photos[: count // 10], size)
         rows[f"{size:,} photos"] = first = fit(folder)
-        rows[f"{size:,} again"] = again = sorted(fit(folder, fresh=False) for _ in range(3))[1]
+        rows[f"{size:,} again"] = again = sorted(fit(folder, from_scratch=False) for _ in range(3))[
+            1
+        ]
         verdicts.append(f"{size:,} again: {first.seconds / again.seconds:.0f}x faster (target 50x)")
     few, _, many, _ = rows.values()
     growth = f"Ten times the files: {many.seconds / few.seconds:.1f}x the time (target at most 11x)"

@@ -6,7 +6,7 @@ from PIL import Image
 from samples import sample
 
 import anyratio
-from anyratio.lab.contact_sheet import contact_sheet
+from anyratio.lab.contact_sheet import draw_contact_sheet
 from anyratio.lab.sdr import plan_center_crop
 
 
@@ -54,4 +54,4 @@ if __name__ == "__main__":
     folder = Path(__file__).with_name("images")
     folder.mkdir(exist_ok=True)
     for name, groups in sheets.items():
-        contact_sheet(groups, 240, 1500).save(folder / f"{name}.jpg", quality=85)
+        draw_contact_sheet(groups, 240, 1500).save(folder / f"{name}.jpg", quality=85)

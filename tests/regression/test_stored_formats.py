@@ -168,7 +168,7 @@ def test_quality_run_gives_same_scores(workspace):
     scores_path = workspace / "training-set/quality.json"
     expected = json.loads(scores_path.read_text())["bad"]
     scores_path.unlink()
-    Classifier(unpack_sample("quality-run", workspace), "cpu").score(scores_path.parent)
+    Classifier(unpack_sample("quality-run", workspace), "cpu").score_dataset(scores_path.parent)
     assert json.loads(scores_path.read_text())["bad"] == pytest.approx(expected, abs=0.001)
 
 

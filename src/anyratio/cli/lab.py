@@ -1,4 +1,4 @@
-"""anyratio lab: each command imports its own heavy parts when it runs."""
+"""The ``anyratio lab`` commands. Each imports its heavy dependencies only when it runs."""
 
 import logging
 from collections.abc import Iterator
@@ -25,19 +25,20 @@ app.command()(rating_sheet)
 app.command()(rating_tally)
 
 
-def _folder(help: str) -> typer.models.OptionInfo:
+def _make_directory_option(help: str) -> typer.models.OptionInfo:
     option: typer.models.OptionInfo = Option(exists=True, file_okay=False, metavar="DIR", help=help)
     return option
 
 
-class _Say(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print_stderr(self.format(record))
 
 
 @contextmanager
-def _lab_extra() -> Iterator[None]:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", handlers=[_Say()])
+def _run_with_lab_extra() -> Iterator[None]:
+    """Log progress to stderr, and report a missing module as a missing ``lab`` extra."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", handlers=[_StderrHandler()])
     logging.getLogger("anyratio").setLevel(logging.INFO)
     try:
         yield
@@ -46,33 +47,39 @@ def _lab_extra() -> Iterator[None]:
 
 
 for _command in (*factory.COMMANDS, *cropper.COMMANDS, *perception.COMMANDS):
-    app.command()(_lab_extra()(_command))
+    app.command()(_run_with_lab_extra()(_command))
 
 
 @app.command()
 def sdr(
-    photos: Annotated[Path, Argument(exists=True, file_okay=False, help="A folder of photos.")],
+    photos: Annotated[Path, Argument(exists=True, file_okay=False, help="A directory of photos.")],
     to: Annotated[
         list[str] | None, Option(metavar="RATIO", help="[default: the paper's four]")
     ] = None,
-    truth: Annotated[Path | None, _folder("People's masks, to judge by.")] = None,
-    saliency: Annotated[Path | None, _folder("Someone else's saliency maps, to steer by.")] = None,
+    truth: Annotated[
+        Path | None, _make_directory_option("Ground-truth masks to measure against.")
+    ] = None,
+    saliency: Annotated[
+        Path | None, _make_directory_option("External saliency maps for the planners.")
+    ] = None,
     tolerance: Annotated[list[float] | None, Option(help="Add a row for this tolerance.")] = None,
     ablations: Annotated[bool, Option("--ablations", help="Add the paper's ablations.")] = False,
     fill: Annotated[str, Option(help="The painter.")] = DEFAULTS.fill,
     out: Annotated[
-        Path | None, Option("--out", "-o", help="A new folder to keep the pictures in.")
+        Path | None, Option("--out", "-o", help="A new directory for the result images.")
     ] = None,
 ) -> None:
     """Print PruneRepaint's SDR table, with baselines, in Markdown."""
-    from anyratio.lab import sdr as study
+    from anyratio.lab import sdr as evaluation
 
-    targets = [Target.parse(text) for text in to or study.PAPER_TARGETS]
+    targets = [Target.parse(text) for text in to or evaluation.PAPER_TARGETS]
     if any(target.size or not target.ratio for target in targets):
         raise UsageError("SDR is measured at the source's scale, so --to takes ratios only")
     if out and out.exists():
         raise UsageError(f"{out}: already exists")
-    methods = study.planners(fill, tolerance or (), ablations=ablations)
-    for line in study.Study(photos, truth, saliency, out).run(methods, targets):
+    planners = evaluation.make_planners(fill, tolerance or (), ablations=ablations)
+    for line in evaluation.SdrEvaluation(photos, truth, saliency, out).iter_report_lines(
+        planners, targets
+    ):
         print(line)
-    print(f"\n{study.departures(fill, saliency)}")
+    print(f"\n{evaluation.describe_departures(fill, saliency)}")

@@ -1,4 +1,4 @@
-"""Lay pictures out in rows, for looking at."""
+"""Lay out captioned images in rows."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,33 +7,44 @@ from PIL import Image, ImageDraw, ImageFont
 from anyratio.image_io.color_management import flatten_alpha
 from anyratio.imageops.resize import resize_image
 
-Captioned = tuple[Image.Image, str]
+CaptionedImage = tuple[Image.Image, str]
 
-_GAP, _GROUP_GAP, _CAPTION = 4, 16, 20
+_TILE_GAP_PIXELS, _GROUP_GAP_PIXELS, _CAPTION_HEIGHT_PIXELS = 4, 16, 20
 
 
-def contact_sheet(groups: Iterable[Sequence[Captioned]], height: int, width: int) -> Image.Image:
-    """Scale every picture to ``height`` and fill rows of ``width``, never splitting a group."""
-    placed = []
+def draw_contact_sheet(
+    groups: Iterable[Sequence[CaptionedImage]], height: int, width: int
+) -> Image.Image:
+    """Return an RGB image of all groups, wrapped into rows.
+
+    Args:
+        groups: Captioned images. A group is never split across rows.
+        height: Of every tile, in pixels.
+        width: At which rows wrap, in pixels.
+    """
+    positioned_tiles = []
     x = y = right = 0
     for group in groups:
         tiles = [
             resize_image(
-                flatten_alpha(picture),
-                (max(1, round(picture.width * height / picture.height)), height),
+                flatten_alpha(image),
+                (max(1, round(image.width * height / image.height)), height),
             )
-            for picture, _ in group
+            for image, _ in group
         ]
-        if x and x + sum(tile.width + _GAP for tile in tiles) - _GAP > width:
-            x, y = 0, y + height + _CAPTION
+        if (
+            x
+            and x + sum(tile.width + _TILE_GAP_PIXELS for tile in tiles) - _TILE_GAP_PIXELS > width
+        ):
+            x, y = 0, y + height + _CAPTION_HEIGHT_PIXELS
         for tile, (_, caption) in zip(tiles, group, strict=True):
-            placed.append((tile, caption, x, y))
+            positioned_tiles.append((tile, caption, x, y))
             right = max(right, x + tile.width)
-            x += tile.width + _GAP
-        x += _GROUP_GAP
-    sheet = Image.new("RGB", (max(1, right), y + height + _CAPTION), "white")
+            x += tile.width + _TILE_GAP_PIXELS
+        x += _GROUP_GAP_PIXELS
+    sheet = Image.new("RGB", (max(1, right), y + height + _CAPTION_HEIGHT_PIXELS), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
-    for tile, caption, x, y in placed:
+    for tile, caption, x, y in positioned_tiles:
         sheet.paste(tile, (x, y))
         draw.text((x, y + height + 2), caption, "#333", font)
     return sheet

@@ -1,6 +1,6 @@
 """PruneRepaint's evaluation: the saliency discard ratio (SDR), with baselines and ablations.
 
-SDR is the share of the subject's length, along the reduced axis, that a result has lost.
+SDR is the fraction of the subject's length, along the reduced axis, that a result has lost.
 """
 
 from collections import defaultdict
@@ -30,17 +30,18 @@ from anyratio.planning.strategies.seam_carving import Energy, compute_salient_ma
 Planner = Callable[[Scene, Target], Plan]
 
 PAPER_TARGETS = ("9:16", "3:4", "1:1", "16:9")  # its columns are height over width
-_MEASURES = {
+_METRIC_TITLES = {
     "carried": "SDR, the mask carried through the plan",
     "redetected": "SDR, saliency detected again on the result",
     "losses": "The same, with each gain counted as zero",
-    "margins": "Share of the result that is new margin",
-    "scars": "Share of the result that is repainted scar",
-    "faces": "Share of the faces found that are cut, narrowed or repainted",
+    "margins": "Fraction of the result that is new margin",
+    "seam_artifacts": "Fraction of the result that is repainted seam artifacts",
+    "faces": "Fraction of the faces found that are cut, narrowed or repainted",
 }
 
 
 def plan_center_crop(scene: Scene, target: Target) -> Plan:
+    """Return the plan for the largest centered crop of the target's ratio."""
     axis, size = target.find_excess_axis(scene.size), target.compute_largest_size(scene.size)
     start = (scene.size[axis] - size[axis]) // 2
     return Plan(
@@ -48,113 +49,151 @@ def plan_center_crop(scene: Scene, target: Target) -> Plan:
     )
 
 
-def _scale(scene: Scene, target: Target) -> Plan:
+def _plan_uniform_scale(scene: Scene, target: Target) -> Plan:
     axis, size = target.find_excess_axis(scene.size), target.compute_largest_size(scene.size)
-    even = (np.arange(size[axis]) + 0.5) / size[axis] * FULL_SHIFT
+    shifts = (np.arange(size[axis]) + 0.5) / size[axis] * FULL_SHIFT
     return Plan(
         scene.size,
         Box.from_size(scene.size),
         size,
-        Shrink(axis, size[axis], even[None].astype(np.uint16)),
+        Shrink(axis, size[axis], shifts[None].astype(np.uint16)),
     )
 
 
-def planners(fill: str, tolerances: Sequence[float], *, ablations: bool) -> dict[str, Planner]:
-    paper = PlanOptions(method="retarget", fill=fill, preset="paper")
+def make_planners(fill: str, tolerances: Sequence[float], *, ablations: bool) -> dict[str, Planner]:
+    """Return the planners to compare, by table row name.
 
-    def using(settings: PlanOptions) -> Planner:
-        return lambda scene, target: make_decision(scene, target, settings).plan
+    Args:
+        fill: The fill of planners that paint.
+        tolerances: Each adds a ``retarget`` row.
+        ablations: Whether to add the paper's ablations.
+    """
+    paper_options = PlanOptions(method="retarget", fill=fill, preset="paper")
 
-    def repainting(region: Callable[[Scene], Mask]) -> Planner:
+    def make_planner(options: PlanOptions) -> Planner:
+        return lambda scene, target: make_decision(scene, target, options).plan
+
+    def make_repainting_planner(region: Callable[[Scene], Mask]) -> Planner:
         def planner(scene: Scene, target: Target) -> Plan:
-            plan = using(paper)(scene, target)
+            plan = make_planner(paper_options)(scene, target)
             repaint = plan.transform_array(region(scene))[plan.inner.slices]
             return replace(plan, repaint=repaint, barred=regions.compute_exclusion_mask(scene))
 
         return planner
 
-    blind, flat = Energy(saliency=False, guards=False), Energy(spatial_prior=False, guards=False)
-    found: dict[str, Planner] = {
-        "scale": _scale,
+    no_saliency, no_spatial_prior = (
+        Energy(saliency=False, guards=False),
+        Energy(spatial_prior=False, guards=False),
+    )
+    planners: dict[str, Planner] = {
+        "scale": _plan_uniform_scale,
         "centre crop": plan_center_crop,
-        "plain seam carving": lambda scene, target: plan_carve(scene, target, blind),
+        "plain seam carving": lambda scene, target: plan_carve(scene, target, no_saliency),
         **{
-            name: using(PlanOptions(method=name, fill=fill)) for name in ("crop", "carve", "extend")
+            name: make_planner(PlanOptions(method=name, fill=fill))
+            for name in ("crop", "carve", "extend")
         },
-        "retarget, paper preset": using(paper),
-        "retarget": using(PlanOptions(method="retarget", fill=fill)),
+        "retarget, paper preset": make_planner(paper_options),
+        "retarget": make_planner(PlanOptions(method="retarget", fill=fill)),
     }
     for tolerance in tolerances:
-        found[f"retarget, tolerance {tolerance:g}"] = using(
+        planners[f"retarget, tolerance {tolerance:g}"] = make_planner(
             PlanOptions(method="retarget", fill=fill, tolerance=tolerance)
         )
     if ablations:
-        found |= {
-            "paper, carving alone": using(replace(paper, method="carve")),
-            "paper, no saliency": lambda scene, target: plan_retarget(scene, target, paper, blind),
-            "paper, no spatial prior": lambda scene, target: plan_retarget(
-                scene, target, paper, flat
+        planners |= {
+            "paper, carving alone": make_planner(replace(paper_options, method="carve")),
+            "paper, no saliency": lambda scene, target: plan_retarget(
+                scene, target, paper_options, no_saliency
             ),
-            "paper, background repainted": repainting(
+            "paper, no spatial prior": lambda scene, target: plan_retarget(
+                scene, target, paper_options, no_spatial_prior
+            ),
+            "paper, background repainted": make_repainting_planner(
                 lambda scene: ~compute_salient_mask(scene.subject)
             ),
-            "paper, all repainted": repainting(lambda scene: np.ones(scene.subject.shape, bool)),
+            "paper, all repainted": make_repainting_planner(
+                lambda scene: np.ones(scene.subject.shape, bool)
+            ),
         }
-    return found
+    return planners
 
 
 @dataclass(frozen=True)
-class Study:
-    photos: Path
-    truth: Path | None = None  # people's masks, which judge in place of the network
-    saliency: Path | None = None  # someone else's maps, which steer in place of the network
-    out: Path | None = None  # where to keep the pictures
+class SdrEvaluation:
+    """The directories of one evaluation. Masks and maps are PNGs named like their photos."""
 
-    def _partner(self, folder: Path, photo: Path) -> Path:
-        path = folder / photo.relative_to(self.photos).with_suffix(".png")
+    photo_directory: Path
+    mask_directory: Path | None = (
+        None  # ground-truth masks, the reference in place of the network's
+    )
+    saliency_directory: Path | None = None  # external saliency maps, the planners' input
+    output_directory: Path | None = None  # where result images are saved
+
+    def _find_matching_png(self, directory: Path, photo: Path) -> Path:
+        path = directory / photo.relative_to(self.photo_directory).with_suffix(".png")
         if not path.is_file():
             raise UsageError(f"{path}: missing; every photo needs a PNG of the same name there")
         return path
 
-    def run(self, methods: dict[str, Planner], targets: Sequence[Target]) -> Iterator[str]:
-        """Yield the lines of one Markdown table for each measure."""
+    def iter_report_lines(
+        self, planners: dict[str, Planner], targets: Sequence[Target]
+    ) -> Iterator[str]:
+        """Yield the lines of one Markdown table for each metric.
+
+        Raises:
+            UsageError: A photo has no matching mask or saliency map.
+        """
         scores: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
-        paths = list_photos(self.photos)
+        paths = list_photos(self.photo_directory)
         for path in paths:
-            found = api.analyse(path)
-            scene = api.analyse(found, subject=self.saliency and self._partner(self.saliency, path))
-            judge = compute_salient_mask(scene.subject)
-            if self.truth:
-                judge = (
-                    np.asarray(Photo(self._partner(self.truth, path)).decode().convert("L")) > 127
+            detected = api.analyse(path)
+            scene = api.analyse(
+                detected,
+                subject=self.saliency_directory
+                and self._find_matching_png(self.saliency_directory, path),
+            )
+            reference_mask = compute_salient_mask(scene.subject)
+            if self.mask_directory:
+                reference_mask = (
+                    np.asarray(
+                        Photo(self._find_matching_png(self.mask_directory, path))
+                        .decode()
+                        .convert("L")
+                    )
+                    > 127
                 )
-            salient = resize_mask(judge, scene.size)
+            salient = resize_mask(reference_mask, scene.size)
             for target in targets:
                 axis = target.find_excess_axis(scene.size)
-                before = _detected_length(found, axis)
-                for name, planner in methods.items():
+                source_length = _measure_salient_length(detected, axis)
+                for name, planner in planners.items():
                     plan = planner(scene, target)
-                    measures = _plan_measures(plan, salient, axis)
-                    if self.out or not self.truth:
+                    metrics = _compute_plan_metrics(plan, salient, axis)
+                    if self.output_directory or not self.mask_directory:
                         result = api.apply_plan(scene, plan)
-                    if self.out:
-                        place = (
-                            self.out
+                    if self.output_directory:
+                        output_path = (
+                            self.output_directory
                             / name.replace(",", "").replace(" ", "-")
-                            / path.relative_to(self.photos)
+                            / path.relative_to(self.photo_directory)
                         )
-                        result.save(place.with_name(f"{path.stem}_{target.slug}.png"))
-                    if before and not self.truth:
-                        loss = 1 - _detected_length(api.analyse(result.image), axis) / before
-                        measures |= {"redetected": loss, "losses": max(0, loss)}
-                    for measure, value in measures.items():
-                        scores[measure, name, target.name].append(value)
-                    scores["faces", name, target.name] += _faces_harmed(scene, plan)
+                        result.save(output_path.with_name(f"{path.stem}_{target.slug}.png"))
+                    if source_length and not self.mask_directory:
+                        loss = (
+                            1
+                            - _measure_salient_length(api.analyse(result.image), axis)
+                            / source_length
+                        )
+                        metrics |= {"redetected": loss, "losses": max(0, loss)}
+                    for metric, value in metrics.items():
+                        scores[metric, name, target.name].append(value)
+                    scores["faces", name, target.name] += _find_damaged_faces(scene, plan)
 
-        judged_by = "the given masks" if self.truth else "saliency above its mean"
-        yield f"{len(paths)} photos, judged by {judged_by}."
-        for measure, title in _MEASURES.items():
-            table = {name: [scores[measure, name, t.name] for t in targets] for name in methods}
+        reference_name = "the given masks" if self.mask_directory else "saliency above its mean"
+        yield f"{len(paths)} photos, measured against {reference_name}."
+        for metric, title in _METRIC_TITLES.items():
+            table = {name: [scores[metric, name, t.name] for t in targets] for name in planners}
             if all(map(all, table.values())):
                 yield f"\n| {title} | {' | '.join(t.name for t in targets)} |"
                 yield "|---" * (1 + len(targets)) + "|"
@@ -162,40 +201,43 @@ class Study:
                     yield f"| {name} | {' | '.join(f'{np.mean(cell):.3f}' for cell in cells)} |"
 
 
-def _plan_measures(plan: Plan, salient: Mask, axis: Axis) -> dict[str, float]:
+def _compute_plan_metrics(plan: Plan, salient: Mask, axis: Axis) -> dict[str, float]:
     margins = 1 - plan.inner.area / Box.from_size(plan.size).area
-    measures = {"margins": margins, "scars": max(0, plan.invented_fraction - margins)}
+    metrics = {"margins": margins, "seam_artifacts": max(0, plan.invented_fraction - margins)}
     if salient.any():
-        measures["carried"] = 1 - _length(plan.apply(salient), axis) / _length(salient, axis)
-    return measures
+        metrics["carried"] = 1 - _measure_mask_length(
+            plan.apply(salient), axis
+        ) / _measure_mask_length(salient, axis)
+    return metrics
 
 
-def _length(mask: Mask, axis: Axis) -> int:
+def _measure_mask_length(mask: Mask, axis: Axis) -> int:
     return int(np.count_nonzero(mask.any(axis)))
 
 
-def _detected_length(scene: Scene, axis: Axis) -> float:
+def _measure_salient_length(scene: Scene, axis: Axis) -> float:
     return (
-        _length(compute_salient_mask(scene.subject), axis)
+        _measure_mask_length(compute_salient_mask(scene.subject), axis)
         * scene.size[axis]
         / scene.proxy_size[axis]
     )
 
 
-def _faces_harmed(scene: Scene, plan: Plan) -> list[float]:
-    harmed = []
-    real = ~plan.invented() if scene.faces else False
+def _find_damaged_faces(scene: Scene, plan: Plan) -> list[float]:
+    is_damaged = []
+    is_source_pixel = ~plan.invented() if scene.faces else False
     for face in scene.faces:
         mask = np.zeros(scene.size[::-1], bool)
         mask[face.slices] = True
-        harmed.append(float(np.count_nonzero(plan.apply(mask) & real) < face.area))
-    return harmed
+        is_damaged.append(float(np.count_nonzero(plan.apply(mask) & is_source_pixel) < face.area))
+    return is_damaged
 
 
-def departures(fill: str, saliency: Path | None) -> str:
-    steering = "the given maps" if saliency else "anyratio's subject network"
+def describe_departures(fill: str, saliency: Path | None) -> str:
+    """Return a note on how this evaluation differs from the paper's."""
+    saliency_source = "the given maps" if saliency else "anyratio's subject network"
     return (
-        f"Painter: {fill}. Unlike the paper, saliency comes from {steering}, not VST; "
+        f"Painter: {fill}. Unlike the paper, saliency comes from {saliency_source}, not VST; "
         "re-detection uses anyratio's network; seams are found on a proxy of 160,000 pixels; "
         "and targets are width:height. SDR follows the paper's text, as its code is unpublished."
     )

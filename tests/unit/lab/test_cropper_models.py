@@ -10,116 +10,133 @@ from transformers import DPTConfig, DPTForDepthEstimation
 
 from anyratio.lab.cropper import boxes as geometry
 from anyratio.lab.cropper import gencrop
-from anyratio.lab.cropper.export import graphs_of
-from anyratio.lab.cropper.gencrop import boundary_loss, rod_align, with_shape
-from anyratio.lab.cropper.models import MODELS, TorchCropper, build
-from anyratio.lab.cropper.network import Batch, Planes
-from anyratio.lab.cropper.rankers import cut_out
-from anyratio.lab.cropper.recipe import Recipe, recipe_for
-from anyratio.lab.cropper.unet import largest_region
-from anyratio.lab.exporting import write_model
+from anyratio.lab.cropper.config import TrainingConfig, make_config
+from anyratio.lab.cropper.export import serialize_graphs
+from anyratio.lab.cropper.gencrop import compute_boundary_loss, enforce_ratio, rod_align
+from anyratio.lab.cropper.models import MODELS, TorchCropper, build_network
+from anyratio.lab.cropper.network import Batch, InputEncoder
+from anyratio.lab.cropper.rankers import crop_and_resize
+from anyratio.lab.cropper.unet import find_largest_component
+from anyratio.lab.onnx_export import write_model
 from anyratio.perception.crop_scorer import OnnxCropper
 from anyratio.perception.preprocess import make_cropper_input
 from tests.support.scenes import make_box_mask, make_noise
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.slow]
 
 SIDE = 64
 LABELS = torch.tensor([[0.05, 0.1, 0.6, 0.7], [0.4, 0.3, 0.95, 0.9]])
-SHARES = st.floats(0.05, 1)
+FRACTIONS = st.floats(0.05, 1)
 
 
 @pytest.fixture
-def narrow(monkeypatch):
+def small_gencrop(monkeypatch):
     """GenCrop with fewer cells and a thinner transformer, whose full size takes most of a step."""
-    for name, value in (("CELLS", 8), ("_HEADS", 2), ("_FEED_FORWARD", 32)):
+    for name, value in (("GRID_SIZE", 8), ("_ATTENTION_HEADS", 2), ("_FEED_FORWARD_UNITS", 32)):
         monkeypatch.setattr(gencrop, name, value)
 
 
-def tiny(model, **changes):
+def build_tiny_network(model, **overrides):
     torch.manual_seed(0)
-    recipe = recipe_for(model, **{"backbone": "test_resnet", "side": SIDE} | changes)
-    return build(recipe, pretrained=False)
+    config = make_config(model, **{"backbone": "test_resnet", "side": SIDE} | overrides)
+    return build_network(config, pretrained=False)
 
 
-def picture(label):
+def make_inputs(label):
     """Noise, with a subject in the middle of the label."""
-    middle = geometry.onto(torch.tensor([0.3, 0.3, 0.7, 0.7]), label) * torch.tensor([60, 40] * 2)
-    mask = make_box_mask((60, 40), middle.int().tolist())
+    center = geometry.convert_from_window(torch.tensor([0.3, 0.3, 0.7, 0.7]), label) * torch.tensor(
+        [60, 40] * 2
+    )
+    mask = make_box_mask((60, 40), center.int().tolist())
     return make_noise((60, 40)) // 2 + 120 * mask[..., None].astype(np.uint8), mask.astype(
         np.float32
     )
 
 
-def batch_for(network):
-    def one(label):
-        layers = make_cropper_input(*picture(label), SIDE, padded=network.padded)
+def make_batch(network):
+    def make_sample(label):
+        layers = make_cropper_input(*make_inputs(label), SIDE, padded=network.padded)
         pairs, votes = label.repeat(1, 2, 1), torch.zeros(1, 2)
         return Batch(torch.tensor(layers), torch.tensor(1.5), label, pairs, votes)
 
-    return default_collate([one(label) for label in LABELS])
+    return default_collate([make_sample(label) for label in LABELS])
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_each_model_overfits_a_small_batch(model, narrow):
-    network = tiny(model)
-    batch = batch_for(network)
-    network.eval().prepare([batch], fresh=True)
-    network.train(model not in {"gencrop", "gencrop-c"})  # their dropout is there to prevent this
-    optimiser = torch.optim.Adam(network.parameters())
-    for rate in np.linspace(4e-3, 0, 80):
-        optimiser.param_groups[0]["lr"] = rate
-        optimiser.zero_grad()
-        sum(network.losses(batch).values()).backward()
-        optimiser.step()
+def overfit_batch(network, batch):
+    optimizer = torch.optim.Adam(network.parameters())
+    for learning_rate in np.linspace(4e-3, 0, 80):
+        optimizer.param_groups[0]["lr"] = learning_rate
+        optimizer.zero_grad()
+        sum(network.compute_losses(batch).values()).backward()
+        optimizer.step()
+
+
+@pytest.mark.parametrize("model", [name for name in MODELS if name != "gencrop-c-area"])
+def test_network_small_batch_overfits(model, small_gencrop):
+    network = build_tiny_network(model)
+    batch = make_batch(network)
+    network.eval().fit_statistics([batch], from_scratch=True)
+    network.train(not isinstance(network, gencrop.GenCrop))  # its dropout prevents overfitting
+    overfit_batch(network, batch)
     box, state = network.eval()(batch.layers, batch.ratio)
     if model in {"vfn", "gencrop-r"}:
-        part = geometry.onto(torch.tensor([0, 0, 0.5, 0.6]), LABELS)
-        rival = part if model == "vfn" else LABELS.flip(0)
-        scores = network.score(state, batch.ratio, torch.stack([LABELS, rival], 1))
+        part = geometry.convert_from_window(torch.tensor([0, 0, 0.5, 0.6]), LABELS)
+        negative = part if model == "vfn" else LABELS.flip(0)
+        scores = network.score(state, batch.ratio, torch.stack([LABELS, negative], 1))
         assert (scores[:, 0] > scores[:, 1] + 0.5).all()
     else:
-        assert geometry.iou(box, LABELS).min() > 0.75
+        assert geometry.compute_elementwise_iou(box, LABELS).min() > 0.75
 
 
-@pytest.mark.parametrize("model", ["gencrop", "gencrop-c", "gencrop-r"])
-def test_the_papers_models_export_and_load_like_ours(model, narrow, tmp_path):
-    network = tiny(model, extra="edges").eval()
-    facts = {"side": SIDE, "padded": network.padded}
-    write_model(tmp_path, "cropper", graphs_of(network, SIDE), facts)
-    seen = picture(LABELS[1])  # brighter on the right, so it is not mirrored
-    ours, theirs = TorchCropper(network, SIDE)(*seen), OnnxCropper(tmp_path)(*seen)
-    assert theirs.box == pytest.approx(ours.box, abs=0.005)
-    assert theirs.scores(LABELS.numpy()) == pytest.approx(ours.scores(LABELS.numpy()), abs=0.05)
+@pytest.mark.parametrize("model", ["gencrop", "gencrop-c", "gencrop-c-area", "gencrop-r"])
+def test_export_paper_model_matches_torch(model, small_gencrop, tmp_path):
+    network = build_tiny_network(model, extra="edges").eval()
+    metadata = {"side": SIDE, "padded": network.padded}
+    write_model(tmp_path, "cropper", serialize_graphs(network, SIDE), metadata)
+    inputs = make_inputs(LABELS[1])  # brighter on the right, so it is not mirrored
+    expected, actual = TorchCropper(network, SIDE)(*inputs), OnnxCropper(tmp_path)(*inputs)
+    assert actual.box == pytest.approx(expected.box, abs=0.005)
+    assert actual.scores(LABELS.numpy()) == pytest.approx(expected.scores(LABELS.numpy()), abs=0.05)
 
 
-def test_gencrop_has_the_papers_size():
+def test_area_conditioned_gencrop_follows_requested_area(small_gencrop):
+    """The two images are identical, so only the condition can tell their labels apart."""
+    network = build_tiny_network("gencrop-c-area").eval()
+    labels = torch.tensor([[0.15, 0.2, 0.55, 0.6], [0.0, 0.0, 0.9, 0.95]])
+    batch = Batch(*(field[[0, 0]] for field in make_batch(network)))._replace(label=labels)
+    overfit_batch(network, batch)
+    areas = (labels[:, 2:] - labels[:, :2]).prod(1)
+    boxes = network.predict_crops(batch.layers[:1], batch.ratio[:1], areas[None, :, None])[0]
+    assert geometry.compute_elementwise_iou(boxes, labels).min() > 0.75
+
+
+def test_gencrop_parameter_count_matches_paper():
     with torch.device("meta"):
-        network = build(Recipe(), pretrained=False)
+        network = build_network(TrainingConfig(), pretrained=False)
     assert sum(p.numel() for p in network.parameters()) == pytest.approx(24.93e6, abs=1e4)
 
 
 @pytest.mark.parametrize("backbone", ["test_vit", "test_convnext", "test_efficientnet"])
-def test_any_backbone_serves(backbone):
-    network = tiny("gencrop", backbone=backbone, frozen="backbone").eval()
-    assert network(*batch_for(network)[:2])[0].shape == (2, 4)
+def test_gencrop_any_backbone_predicts_boxes(backbone):
+    network = build_tiny_network("gencrop", backbone=backbone, frozen="backbone").eval()
+    assert network(*make_batch(network)[:2])[0].shape == (2, 4)
 
 
 @pytest.mark.parametrize("model", ["composer", "gencrop"])
 @pytest.mark.parametrize(("switch", "channels"), [("image", np.s_[:3]), ("subject", np.s_[3:])])
-def test_an_input_matters_unless_it_is_switched_off(model, switch, channels):
-    for on in (True, False):
-        network = tiny(model, **{switch: on}).eval()
-        layers, ratio = batch_for(network)[:2]
+def test_network_disabled_input_has_no_effect(model, switch, channels):
+    for is_enabled in (True, False):
+        network = build_tiny_network(model, **{switch: is_enabled}).eval()
+        layers, ratio = make_batch(network)[:2]
         changed = layers.clone()
         changed[..., channels] = layers.flip(0)[..., channels]
-        assert torch.equal(network(layers, ratio)[1], network(changed, ratio)[1]) != on
+        assert torch.equal(network(layers, ratio)[1], network(changed, ratio)[1]) != is_enabled
 
 
-def test_the_extra_channels(tmp_path):
+def test_input_encoder_extra_channel_holds_edges_or_depth(tmp_path):
     layers = torch.zeros(1, SIDE, SIDE, 4, dtype=torch.uint8)
     layers[:, :, 16:, :3], layers[:, :, 16, :3] = 200, 100
-    edges = Planes(Recipe(extra="edges"))(layers)[0, 4]
+    edges = InputEncoder(TrainingConfig(extra="edges"))(layers)[0, 4]
     assert edges.sum(0).tolist() == [SIDE * (column == 16) for column in range(SIDE)]
     config = DPTConfig(
         hidden_size=8,
@@ -134,48 +151,56 @@ def test_the_extra_channels(tmp_path):
     )
     torch.manual_seed(1)
     DPTForDepthEstimation(config).save_pretrained(tmp_path)
-    depth = Planes(Recipe(extra="depth", depth_model=str(tmp_path), side=SIDE))(layers)[0, 4]
+    depth = InputEncoder(TrainingConfig(extra="depth", depth_model=str(tmp_path), side=SIDE))(
+        layers
+    )[0, 4]
     assert 0 <= depth.min() < depth.max() <= 1
 
 
-def test_the_boundary_loss_punishes_grazing_only():
+def test_boundary_loss_penalizes_only_near_edges():
     subject, frame = torch.tensor([0.3, 0.3, 0.7, 1]), torch.tensor([0, 0, 1, 1.0])
     label = torch.tensor([0.1, 0.295, 0.9, 0.8])
-    # The label itself grazes the top, and the picture ends at the bottom.
-    assert boundary_loss(subject, subject, label, frame) == pytest.approx(2 * 0.025 / 4)
-    assert boundary_loss(label, subject, label, frame) == 0
-    network = tiny("gencrop", boundary_loss=False)
-    assert list(network.losses(batch_for(network))) == ["box", "anchors"]
+    # The label itself nearly touches the subject's top, and the image ends at the bottom.
+    assert compute_boundary_loss(subject, subject, label, frame) == pytest.approx(2 * 0.025 / 4)
+    assert compute_boundary_loss(label, subject, label, frame) == 0
+    network = build_tiny_network("gencrop", boundary_loss=False)
+    assert list(network.compute_losses(make_batch(network))) == ["box", "anchors"]
 
 
-def test_rod_align_sees_only_what_the_box_discards():
+def test_rod_align_pools_only_discarded_region():
     columns = torch.arange(16.0).expand(1, 1, 16, 16)
-    left_half, nothing = rod_align(columns, torch.tensor([[[0, 0, 0.5, 1], [2, 2, 2, 2]]]))[:, 0]
-    assert np.allclose(nothing, [1.5, 4.5, 7.5, 10.5, 13.5], atol=0.01)
+    left_half, full_map = rod_align(columns, torch.tensor([[[0, 0, 0.5, 1], [2, 2, 2, 2]]]))[:, 0]
+    assert np.allclose(full_map, [1.5, 4.5, 7.5, 10.5, 13.5], atol=0.01)
     assert np.allclose(left_half, [0, 0, 4.5, 10.5, 13.5], atol=0.01)
 
 
-def test_the_unet_halves_its_threshold_and_takes_the_largest_region():
-    chances = torch.zeros(10, 10)
-    chances[1:4, 2:7], chances[8, 8] = 0.15, 0.2
-    box = geometry.compute_mask_bounds(largest_region(chances)[None], torch.zeros(4))
+def test_largest_component_low_probabilities_halves_threshold():
+    probabilities = torch.zeros(10, 10)
+    probabilities[1:4, 2:7], probabilities[8, 8] = 0.15, 0.2
+    box = geometry.compute_mask_bounds(find_largest_component(probabilities)[None], torch.zeros(4))
     assert np.allclose(box, [0.2, 0.1, 0.7, 0.4])
 
 
-def test_gaicds_grid_has_its_published_counts():
-    assert geometry.gaicd_grid(torch.tensor([1, 4 / 3, 3 / 2]))[1].sum(1).tolist() == [90, 87, 83]
+def test_gaicd_grid_counts_match_paper():
+    assert geometry.make_gaicd_grid(torch.tensor([1, 4 / 3, 3 / 2]))[1].sum(1).tolist() == [
+        90,
+        87,
+        83,
+    ]
 
 
-@given(SHARES, SHARES, SHARES, SHARES, st.floats(0.2, 5))
-def test_box_geometry(width, height, x, y, shape):
-    box = geometry.placed(torch.tensor([[width, height]]), torch.tensor([x, y]))
-    frame = geometry.frame(torch.tensor([shape]))
-    assert np.allclose(geometry.inside(geometry.onto(box, frame), frame), box, atol=1e-5)
-    assert geometry.coverage(box, 7).mean() == pytest.approx(width * height, abs=1e-5)
-    shaped = with_shape(box, torch.tensor([shape]))
-    assert torch.div(*geometry.sides(shaped)[0]) == pytest.approx(shape, rel=1e-3)
-    assert 0 <= shaped.min() < shaped.max() <= 1 + 1e-6
+@given(FRACTIONS, FRACTIONS, FRACTIONS, FRACTIONS, st.floats(0.2, 5))
+def test_box_operations_preserve_geometry(width, height, x, y, ratio):
+    box = geometry.position_boxes(torch.tensor([[width, height]]), torch.tensor([x, y]))
+    frame = geometry.compute_letterbox_boxes(torch.tensor([ratio]))
+    assert np.allclose(
+        geometry.convert_to_window(geometry.convert_from_window(box, frame), frame), box, atol=1e-5
+    )
+    assert geometry.rasterize_boxes(box, 7).mean() == pytest.approx(width * height, abs=1e-5)
+    adjusted = enforce_ratio(box, torch.tensor([ratio]))
+    assert torch.div(*geometry.compute_sizes(adjusted)[0]) == pytest.approx(ratio, rel=1e-3)
+    assert 0 <= adjusted.min() < adjusted.max() <= 1 + 1e-6
     line = (torch.arange(64) + 0.5) / 64
-    places = torch.stack(torch.meshgrid(line, line, indexing="xy"))[None]
-    middle = cut_out(places, box[None]).mean((2, 3))
-    assert np.allclose(middle, (box[:, :2] + box[:, 2:]) / 2, atol=0.005)
+    coordinates = torch.stack(torch.meshgrid(line, line, indexing="xy"))[None]
+    center = crop_and_resize(coordinates, box[None]).mean((2, 3))
+    assert np.allclose(center, (box[:, :2] + box[:, 2:]) / 2, atol=0.005)

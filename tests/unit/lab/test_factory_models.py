@@ -17,19 +17,19 @@ from anyratio.core.errors import ModelError, UsageError
 from anyratio.core.geometry import Box
 from anyratio.core.protocols import PaintJob
 from anyratio.lab.factory import dataset, make, models, quality
-from anyratio.lab.factory.recipe import QualityRecipe, Recipe
+from anyratio.lab.factory.recipe import QualityConfig, Recipe
 from tests.support.paths import ROOT
 from tests.support.scenes import load_sample, make_box_mask, make_noise
 from tests.support.tiny_diffusion import save_tiny_inpainter
 from tests.unit.render.test_diffusion import spy
 
-pytestmark = pytest.mark.torch
+pytestmark = [pytest.mark.torch, pytest.mark.slow]
 
-STORED = ROOT / "tests" / "data" / "training-set-1"
-SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+SAMPLE_SET = ROOT / "tests" / "data" / "training-set-1"
+TINY_LAYERS = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
-def save_captioner(folder):
+def save_captioner(directory):
     words = [f"Ġ{a}{b}" for a in "abcd" for b in "abcd"]
     vocabulary = {token: n for n, token in enumerate(["<s>", "<pad>", "</s>", *words])}
     tokenizer = hf.GPT2Tokenizer(
@@ -37,22 +37,22 @@ def save_captioner(folder):
     )
     processor = hf.Blip2Processor(hf.BlipImageProcessor(size=16), tokenizer, num_query_tokens=2)
     config = hf.Blip2Config(
-        vision_config={**SMALL, "intermediate_size": 16, "image_size": 16, "patch_size": 8},
-        qformer_config={**SMALL, "intermediate_size": 16, "vocab_size": 8},
-        text_config=hf.OPTConfig(**SMALL, ffn_dim=16, vocab_size=len(tokenizer)).to_dict(),
+        vision_config={**TINY_LAYERS, "intermediate_size": 16, "image_size": 16, "patch_size": 8},
+        qformer_config={**TINY_LAYERS, "intermediate_size": 16, "vocab_size": 8},
+        text_config=hf.OPTConfig(**TINY_LAYERS, ffn_dim=16, vocab_size=len(tokenizer)).to_dict(),
         num_query_tokens=2,
         image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
     )
     model = hf.Blip2ForConditionalGeneration(config)
-    for weight in model.parameters():  # the usual start is too faint for the picture to matter
+    for weight in model.parameters():  # default initialization is too small for the image to matter
         if weight.ndim > 1:
             torch.nn.init.normal_(weight, std=0.5)
     model.get_input_embeddings().weight.data[tokenizer.all_special_ids] = 0  # so it says words
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
+    model.save_pretrained(directory)
+    processor.save_pretrained(directory)
 
 
-def save_detector(folder):
+def save_detector(directory):
     """It always sees one cat, from 1/4 to 3/4 across and from 1/10 to 7/10 down."""
     backbone = hf.ResNetConfig(
         embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"]
@@ -68,8 +68,8 @@ def save_detector(folder):
     ):
         layer.weight.zero_()
         layer.bias.copy_(bias)
-    model.save_pretrained(folder)
-    hf.DetrImageProcessor().save_pretrained(folder)
+    model.save_pretrained(directory)
+    hf.DetrImageProcessor().save_pretrained(directory)
 
 
 @pytest.fixture(scope="module")
@@ -79,11 +79,11 @@ def recipe(tmp_path_factory):
         "detector": save_detector,
         "inpainter": save_tiny_inpainter,
     }
-    folders = {name: tmp_path_factory.mktemp(name) for name in savers}
+    directories = {name: tmp_path_factory.mktemp(name) for name in savers}
     for name, save in savers.items():
         torch.manual_seed(0)
-        save(folders[name])
-    sources = {name: str(folder) for name, folder in folders.items()}
+        save(directories[name])
+    sources = {name: str(directory) for name, directory in directories.items()}
     return Recipe(side=64, canvases=1, steps=2, painter="diffusion", disguise=False, **sources)
 
 
@@ -94,22 +94,22 @@ def photo(tmp_path):
     return tmp_path / "photos/a.png"
 
 
-def test_detections_are_named_and_in_the_pictures_pixels(recipe):
+def test_detr_returns_named_boxes_in_pixels(recipe):
     assert models.Detr(recipe.detector, 64)(make_noise((200, 100))) == [((50, 10, 150, 70), "cat")]
 
 
-def test_an_unknown_class_is_refused_with_the_choices(recipe, tmp_path):
+def test_create_job_unknown_class_lists_choices(recipe, tmp_path):
     with pytest.raises(UsageError, match="no class 'cta'; it has cat, dog"):
-        make.job_for(replace(recipe, classes=("cta",)), tmp_path)
+        make.create_job(replace(recipe, classes=("cta",)), tmp_path)
 
 
-def test_the_caption_depends_on_the_picture_alone(recipe):
+def test_captioner_depends_only_on_image(recipe):
     captioner = models.Blip2(recipe.captioner, "cpu")
     dark, again, light = (captioner(np.full((20, 30, 3), v, np.uint8)) for v in (0, 0, 255))
     assert dark == again != light and dark == dark.strip() and "<" not in dark
 
 
-def test_the_caption_and_the_seed_steer_the_painting_and_nothing_is_pasted_back(recipe):
+def test_outpainter_depends_on_caption_and_seed(recipe):
     label = Box(8, 16, 40, 40)
     hole = ~make_box_mask((64, 64), label)
     canvas = make_noise((64, 64)) * ~hole[..., None]
@@ -122,41 +122,41 @@ def test_the_caption_and_the_seed_steer_the_painting_and_nothing_is_pasted_back(
     assert not np.array_equal(painted[label.slices], canvas[label.slices])
 
 
-def test_the_papers_route_paints_outside_the_label_from_the_caption(recipe, photo, monkeypatch):
+def test_job_diffusion_receives_mask_and_caption(recipe, photo, monkeypatch):
     texts = spy(monkeypatch, hf.CLIPTextModel, "forward")
-    pictures = spy(monkeypatch, AutoencoderKL, "encode")
+    images = spy(monkeypatch, AutoencoderKL, "encode")
     passes = spy(monkeypatch, UNet2DConditionModel, "forward")
-    job = make.job_for(replace(recipe, classes=("cat",)), photo.parent, device="cpu")
+    job = make.create_job(replace(recipe, classes=("cat",)), photo.parent, device="cpu")
     files = job(photo).outputs[0].files
-    record = json.loads(files[dataset.RECORD_ENDING])
+    record = json.loads(files[dataset.RECORD_SUFFIX])
     assert record["class"] == "cat" and Image.open(io.BytesIO(files["_0.jpg"])).size == (64, 64)
 
     outside = ~make_box_mask((64, 64), record["canvases"][0]["label"])
     assert np.array_equal(passes[0][0][1][0, 4], outside[::8, ::8])  # the UNet's mask channel
-    assert np.array_equal(pictures[-1][0][1][0].numpy().any(axis=0), ~outside)
+    assert np.array_equal(images[-1][0][1][0].numpy().any(axis=0), ~outside)
     tokenizer = hf.CLIPTokenizer.from_pretrained(Path(recipe.inpainter, "tokenizer"))
     prompt, negative = (tokenizer.decode(call[0][1][0], skip_special_tokens=True) for call in texts)
     assert prompt and record["caption"].startswith(prompt)
     assert negative.startswith("unrealistic")
 
 
-def test_a_model_that_cannot_load_stops_the_run(recipe, photo, tmp_path):
+def test_make_unloadable_model_aborts_run(recipe, photo, tmp_path):
     shutil.copy(photo, photo.with_name("b.png"))
     broken = replace(recipe, captioner=str(tmp_path / "absent"), keep_rejected=True)
-    with pytest.raises(ModelError, match=r"no folder .*absent"):
-        make.make(make.job_for(broken, photo.parent), tmp_path / "set", 1)
-    # Nothing was painted, so the folder takes the corrected options.
-    make.make(make.job_for(replace(recipe, painter="patch"), photo.parent), tmp_path / "set", 1)
+    with pytest.raises(ModelError, match=r"no (folder|directory) .*absent"):
+        make.make(make.create_job(broken, photo.parent), tmp_path / "set", 1)
+    # Nothing was painted, so the directory accepts the corrected options.
+    make.make(make.create_job(replace(recipe, painter="patch"), photo.parent), tmp_path / "set", 1)
     assert dataset.read_recipe(tmp_path / "set")["painter"] == "patch"
 
 
-QUICK = QualityRecipe(
+TINY_CONFIG = QualityConfig(
     backbone="test_resnet", pretrained=False, side=32, epochs=6, batch=8, learning_rate=3e-3
 )
 
 
-def canvas(seed, *, bad):
-    """The bad ones are a picture in a white frame."""
+def make_canvas(seed, *, bad):
+    """Return noise; a bad canvas has a white border."""
     pixels = make_noise((32, 32), seed) // 2
     if bad:
         pixels[~make_box_mask((32, 32), (6, 6, 26, 26))] = 255
@@ -164,35 +164,39 @@ def canvas(seed, *, bad):
 
 
 @pytest.fixture
-def labelled(tmp_path):
+def labeled_directories(tmp_path):
     for index, name in enumerate(("good", "bad")):
         (tmp_path / name).mkdir()
-        for number in range(30):
-            canvas(number, bad=index).save(tmp_path / name / f"{number}_{index}.jpg")
+        for seed in range(30):
+            make_canvas(seed, bad=index).save(tmp_path / name / f"{seed}_{index}.jpg")
     return tmp_path / "good", tmp_path / "bad"
 
 
-def test_the_quality_classifier_learns_and_filters_a_set(labelled, tmp_path):
-    held_out = quality.train(*labelled, tmp_path / "run", QUICK, "cpu")
-    assert 0 < held_out.bad == held_out.rejected == held_out.rightly_rejected
-    assert held_out.canvases == 2 * held_out.bad < 30  # a photo's two canvases stay together
+def test_quality_classifier_rejects_bad_canvases(labeled_directories, tmp_path):
+    held_out = quality.train_classifier(*labeled_directories, tmp_path / "run", TINY_CONFIG, "cpu")
+    assert 0 < held_out.bad_count == held_out.rejected_count == held_out.true_positive_count
+    assert (
+        held_out.canvas_count == 2 * held_out.bad_count < 30
+    )  # a photo's two canvases stay together
 
-    folder = shutil.copytree(STORED, tmp_path / "set")
-    for each in dataset.read_canvases(folder, filters=()):
-        canvas(99, bad=each.image.stem == "b_0").save(each.image)
-    quality.Classifier(tmp_path / "run", "cpu").score(folder)
-    kept = dataset.read_canvases(folder, filters=["quality"])
-    assert [each.image.stem for each in kept] == ["a_0", "a_1", "a_2", "c_0"]
+    directory = shutil.copytree(SAMPLE_SET, tmp_path / "set")
+    for each in dataset.read_canvases(directory, filters=()):
+        make_canvas(99, bad=each.image.stem == "b_0").save(each.image)
+    quality.Classifier(tmp_path / "run", "cpu").score_dataset(directory)
+    kept = dataset.read_canvases(directory, filters=["quality"])
+    assert [canvas.image.stem for canvas in kept] == ["a_0", "a_1", "a_2", "c_0"]
 
 
-def test_quality_training_resumes_to_the_same_weights(labelled, tmp_path, monkeypatch):
-    recipe = replace(QUICK, epochs=2)
-    quality.train(*labelled, tmp_path / "unbroken", recipe, "cpu")
+def test_quality_training_resumed_run_equals_uninterrupted(
+    labeled_directories, tmp_path, monkeypatch
+):
+    recipe = replace(TINY_CONFIG, epochs=2)
+    quality.train_classifier(*labeled_directories, tmp_path / "unbroken", recipe, "cpu")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(quality.log, "info", lambda *_: 1 / 0)  # just after the first epoch
-        quality.train(*labelled, tmp_path / "broken", recipe, "cpu")
-    quality.train(*labelled, tmp_path / "broken", recipe, "cpu")
+        quality.train_classifier(*labeled_directories, tmp_path / "broken", recipe, "cpu")
+    quality.train_classifier(*labeled_directories, tmp_path / "broken", recipe, "cpu")
     first, second = (torch.load(tmp_path / run / "checkpoint.pt") for run in ("unbroken", "broken"))
     torch.testing.assert_close(first["network"], second["network"], rtol=0, atol=0)
     with pytest.raises(UsageError, match="other canvases"):
-        quality.train(*labelled[::-1], tmp_path / "broken", recipe, "cpu")
+        quality.train_classifier(*labeled_directories[::-1], tmp_path / "broken", recipe, "cpu")

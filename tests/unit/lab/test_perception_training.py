@@ -11,6 +11,7 @@ import torch
 from PIL import Image, ImageFont
 
 from anyratio import ModelError, OnnxFinder, UsageError
+from anyratio.lab.checkpoints import read_checkpoint, write_checkpoint
 from anyratio.lab.perception import export, train
 from anyratio.lab.perception.augment import augment_batch
 from anyratio.lab.perception.config import TrainingConfig
@@ -31,7 +32,6 @@ from anyratio.lab.perception.losses import compute_grid_loss
 from anyratio.lab.perception.network import Prediction
 from anyratio.lab.perception.pseudo_labels import merge_instances
 from anyratio.lab.perception.store import MAX_INSTANCES
-from anyratio.lab.runs import read_checkpoint, write_checkpoint
 from anyratio.lab.subject.network import SubjectNet
 from anyratio.perception.classes import FACE, HEAD
 from anyratio.perception.detection import decode_grid

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import anyratio
 from anyratio import ModelError, OnnxFinder
-from anyratio.lab.cropper.evaluate import evaluate
+from anyratio.lab.cropper.evaluate import evaluate_croppers
 from anyratio.lab.cropper.loaders import read_examples
 from anyratio.perception import finder
 from anyratio.perception.crop_scorer import DEFAULT_CROPPER_DIRECTORY, OnnxCropper, load_cropper
@@ -94,7 +94,7 @@ def test_weights_of_the_other_kind_are_refused():
 
 def test_it_beats_every_rule_on_photos_that_it_never_saw(data):
     examples = read_examples(data / "fcdb", "test")[:80]
-    table = evaluate(examples, {"shipped": load_cropper()})[""]
+    table = evaluate_croppers(examples, {"shipped": load_cropper()})[""]
     shipped = table.pop("shipped")
     for measure in ("IoU", "Placed, own size"):
         assert np.mean(shipped[measure]) > max(np.mean(rule[measure]) for rule in table.values())

@@ -1,1 +1,1 @@
-"""Croppers: the GenCrop family and the small shipped composer, trained, scored and exported."""
+"""Training, evaluation and export of croppers: the GenCrop family and the shipped composer."""

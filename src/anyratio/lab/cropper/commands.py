@@ -5,38 +5,47 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from anyratio.lab.cropper.recipe import ExtraChannel, Frozen, ModelName, Recipe, recipe_for
+from anyratio.lab.cropper.config import (
+    ExtraChannel,
+    FrozenWeights,
+    ModelName,
+    TrainingConfig,
+    make_config,
+)
 
 if TYPE_CHECKING:
     from anyratio.core.protocols import CropProposer
 
-_FOLDER: dict[str, Any] = {"exists": True, "file_okay": False}
-Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder for results.")]
-Device = Annotated[str, Option(help="As torch names it: cpu, cuda, cuda:1, mps.")]
-Models = Annotated[
+_EXISTING_DIRECTORY: dict[str, Any] = {"exists": True, "file_okay": False}
+OutputOption = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The output directory.")]
+DeviceOption = Annotated[str, Option(help="As torch names it: cpu, cuda, cuda:1, mps.")]
+ModelsOption = Annotated[
     list[Path] | None,
-    Option("--model", **_FOLDER, help="A run or exported weights. Repeat for more."),
+    Option("--model", **_EXISTING_DIRECTORY, help="A run or exported weights. Repeat for more."),
 ]
-Margins = Annotated[
+MarginsOption = Annotated[
     tuple[float, float] | None,
-    Option(min=0, max=1, metavar="X Y", help="The share shown of each view's margins."),
+    Option(min=0, max=1, metavar="X Y", help="The fraction of each view's margins to keep."),
 ]
 
 
 def train_cropper(
     data: Annotated[
-        Path, Argument(**_FOLDER, help="The factory's output, or photos with labelled crops.")
+        Path,
+        Argument(**_EXISTING_DIRECTORY, help="The factory's output, or photos with labeled crops."),
     ],
-    out: Out,
+    out: OutputOption,
     model: Annotated[ModelName, Option(help="Each has its own defaults.")] = "composer",
     backbone: Annotated[str | None, Option(help="A timm model.")] = None,
     pretrained: Annotated[bool, Option(help="Download the backbone's weights.")] = True,
-    frozen: Annotated[Frozen | None, Option(help="What of the backbone is not trained.")] = None,
-    side: Annotated[int | None, Option(min=32, max=1024, help="Of the network's input.")] = None,
-    image: Annotated[bool, Option(help="Show the network the photo.")] = True,
-    subject: Annotated[bool, Option(help="Show the network the subject mask.")] = True,
-    extra: Annotated[ExtraChannel, Option(help="A further input channel.")] = Recipe.extra,
-    depth_model: Annotated[str, Option(help="For --extra depth.")] = Recipe.depth_model,
+    frozen: Annotated[
+        FrozenWeights | None, Option(help="Which backbone weights are not trained.")
+    ] = None,
+    side: Annotated[int | None, Option(min=32, max=1024, help="Input size in pixels.")] = None,
+    image: Annotated[bool, Option(help="Input the photo.")] = True,
+    subject: Annotated[bool, Option(help="Input the subject mask.")] = True,
+    extra: Annotated[ExtraChannel, Option(help="A further input channel.")] = TrainingConfig.extra,
+    depth_model: Annotated[str, Option(help="For --extra depth.")] = TrainingConfig.depth_model,
     boundary_loss: Annotated[bool, Option(help="GenCrop's subject boundary loss.")] = True,
     without_filter: Annotated[
         list[str] | None, Option(metavar="NAME", help="subject, extra-subject or quality.")
@@ -45,27 +54,30 @@ def train_cropper(
         list[str] | None, Option("--class", metavar="NAME", help="Train on this class only.")
     ] = None,
     photos: Annotated[int | None, Option(min=1, help="Train on at most this many.")] = None,
-    margins: Margins = None,
+    margins: MarginsOption = None,
     augment: Annotated[float | None, Option(min=0, max=1, help="1 is the paper's.")] = None,
     hold_out: Annotated[
-        int, Option(min=0, metavar="N", help="Hold out every Nth labelled photo; 0 for none.")
-    ] = Recipe.hold_out,
-    start_from: Annotated[Path | None, Option(**_FOLDER, help="A run to fine-tune.")] = None,
+        int, Option(min=0, metavar="N", help="Hold out every Nth labeled photo; 0 for none.")
+    ] = TrainingConfig.hold_out,
+    start_from: Annotated[
+        Path | None, Option(**_EXISTING_DIRECTORY, help="A run to fine-tune.")
+    ] = None,
     choose_on: Annotated[
-        Path | None, Option(**_FOLDER, help="Labelled photos that choose the epoch to keep.")
+        Path | None,
+        Option(**_EXISTING_DIRECTORY, help="Labeled photos that select the best epoch."),
     ] = None,
     epochs: Annotated[int | None, Option(min=1)] = None,
     batch: Annotated[int | None, Option(min=1)] = None,
     learning_rate: Annotated[float | None, Option(min=0)] = None,
-    seed: Annotated[int, Option(min=0, max=2**32)] = Recipe.seed,
-    device: Device = "cpu",
-    bfloat16: Annotated[bool, Option(help="Twice as fast where the chip has it.")] = False,
+    seed: Annotated[int, Option(min=0, max=2**32)] = TrainingConfig.seed,
+    device: DeviceOption = "cpu",
+    bfloat16: Annotated[bool, Option(help="Twice as fast with hardware support.")] = False,
     workers: Annotated[int, Option(min=0, help="Processes that prepare samples.")] = 0,
 ) -> None:
     """Train a cropper. Run it again to resume."""
-    from anyratio.lab.cropper.train import Machine, train
+    from anyratio.lab.cropper.train import ComputeOptions, train_network
 
-    recipe = recipe_for(
+    config = make_config(
         model,
         backbone=backbone,
         pretrained=pretrained,
@@ -87,60 +99,70 @@ def train_cropper(
         learning_rate=learning_rate,
         seed=seed,
     )
-    machine = Machine(device, bfloat16, workers)
-    train(data, out, recipe, machine, start_from=start_from, choose_on=choose_on)
+    compute_options = ComputeOptions(device, bfloat16, workers)
+    train_network(data, out, config, compute_options, start_from=start_from, choose_on=choose_on)
 
 
 def export_cropper(
-    run: Annotated[Path, Argument(**_FOLDER, help="A training run's folder.")],
-    photos: Annotated[Path, Option(**_FOLDER, help="Photos on which ONNX must agree with torch.")],
-    out: Out,
+    run: Annotated[Path, Argument(**_EXISTING_DIRECTORY, help="A training run's directory.")],
+    photos: Annotated[
+        Path, Option(**_EXISTING_DIRECTORY, help="Photos on which ONNX must agree with torch.")
+    ],
+    out: OutputOption,
 ) -> None:
     """Export the best epoch so far of a cropper's run."""
-    from anyratio.lab.cropper.export import export
+    from anyratio.lab.cropper.export import export_run
 
-    export(run, photos, out)
+    export_run(run, photos, out)
 
 
-def _croppers(folders: list[Path] | None, device: str) -> dict[str, "CropProposer"]:
+def _load_croppers(directories: list[Path] | None, device: str) -> dict[str, "CropProposer"]:
     from anyratio.lab.cropper.evaluate import open_cropper
     from anyratio.perception.crop_scorer import load_cropper
 
-    return {str(f): open_cropper(f, device) for f in folders or ()} or {"shipped": load_cropper()}
+    return {str(path): open_cropper(path, device) for path in directories or ()} or {
+        "shipped": load_cropper()
+    }
 
 
 def evaluate_cropper(
     data: Annotated[
-        Path, Argument(**_FOLDER, help="FCDB, FLMS, SACD, GAICD, a GenCrop set or your own.")
+        Path,
+        Argument(**_EXISTING_DIRECTORY, help="FCDB, FLMS, SACD, GAICD, a GenCrop set or your own."),
     ],
-    models: Models = None,
+    models: ModelsOption = None,
     split: Annotated[str, Option(help="train, test, or for FCDB people.")] = "test",
-    device: Device = "cpu",
+    device: DeviceOption = "cpu",
 ) -> None:
-    """Print croppers' scores beside the trivial rules', in Markdown."""
-    from anyratio.lab.cropper.evaluate import evaluate, markdown
+    """Print croppers' metrics beside the trivial baselines', in Markdown."""
+    from anyratio.lab.cropper.evaluate import evaluate_croppers, format_markdown_table
     from anyratio.lab.cropper.loaders import read_examples
 
-    for group, table in evaluate(read_examples(data, split), _croppers(models, device)).items():
-        print(*markdown(group or split, table), "", sep="\n")
+    for group, table in evaluate_croppers(
+        read_examples(data, split), _load_croppers(models, device)
+    ).items():
+        print(*format_markdown_table(group or split, table), "", sep="\n")
 
 
 def leak_test(
-    good: Annotated[Path, Argument(**_FOLDER, help="The factory's output.")],
-    control: Annotated[Path, Argument(**_FOLDER, help="Its output with --control.")],
-    blind: Annotated[Path, Option(**_FOLDER, help="A run trained with --no-image.")],
-    models: Models = None,
-    margins: Margins = None,
-    device: Device = "cpu",
+    good: Annotated[Path, Argument(**_EXISTING_DIRECTORY, help="The factory's output.")],
+    control: Annotated[Path, Argument(**_EXISTING_DIRECTORY, help="Its output with --control.")],
+    blind: Annotated[Path, Option(**_EXISTING_DIRECTORY, help="A run trained with --no-image.")],
+    models: ModelsOption = None,
+    margins: MarginsOption = None,
+    device: DeviceOption = "cpu",
 ) -> None:
     """Show whether croppers find badly composed frames as easily as good ones."""
-    from anyratio.lab.cropper.evaluate import markdown, open_cropper
-    from anyratio.lab.cropper.leak import gains
+    from anyratio.lab.cropper.evaluate import format_markdown_table, open_cropper
+    from anyratio.lab.cropper.leakage import measure_leakage
 
-    reference, croppers = open_cropper(blind, device), _croppers(models, device)
-    for title, folder in (("good frames", good), ("bad frames", control)):
+    reference, croppers = open_cropper(blind, device), _load_croppers(models, device)
+    for title, directory in (("good frames", good), ("bad frames", control)):
         print(
-            *markdown(title, gains(folder, reference, croppers, margins or Recipe.margins)),
+            *format_markdown_table(
+                title,
+                measure_leakage(directory, reference, croppers, margins or TrainingConfig.margins),
+            ),
             "",
             sep="\n",
         )

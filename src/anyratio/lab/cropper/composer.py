@@ -1,8 +1,8 @@
-"""The shipped design: it looks at a picture once, then rates any box for a few microseconds.
+"""The shipped cropper: one pass over the image, after which a box scores in microseconds.
 
-A frozen backbone, cut down to its strongest directions, feeds a few small judges. Each draws
-maps of the picture, and rates a box by what lies in its thirds, along its edges and outside it.
-There are few labels to learn from, so nearly every choice here guards against memorising them.
+A frozen backbone, reduced by PCA, feeds an ensemble of small scoring heads. Each head predicts
+feature maps and scores a box by pooling them over its thirds, its edges and its exterior. Labels
+are scarce, so most choices here are regularization. Module attribute names are checkpoint keys.
 """
 
 from collections.abc import Iterable
@@ -12,227 +12,275 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision.ops import box_iou
 
 from anyratio.lab.cropper import boxes as geometry
-from anyratio.lab.cropper.network import Backbone, Batch, CropNetwork, Planes, resized
-from anyratio.lab.cropper.recipe import Recipe
+from anyratio.lab.cropper.config import TrainingConfig
+from anyratio.lab.cropper.network import Backbone, Batch, CropNetwork, InputEncoder, resize_square
 
-CELLS = 14
-_DIRECTIONS = (8, 24, 32)  # kept of the backbone's maps, finest first
-_JUDGES, _WIDTH, _MAPS, _HIDDEN = 3, 32, 4, 48
-_BANDS = 7  # on each axis: outside, edge, three thirds, edge, outside
-_EDGE_REACH = 0.04
-_BANK = 256  # labels kept as the prior over crops, mirror images included
+GRID_SIZE = 14
+_PCA_COMPONENTS = (8, 24, 32)  # per backbone feature map, finest first
+_HEAD_COUNT, _HEAD_CHANNELS, _MAP_COUNT, _HIDDEN_UNITS = 3, 32, 4, 48
+_BAND_COUNT = 7  # on each axis: outside, edge, three thirds, edge, outside
+_EDGE_BAND_HALF_WIDTH = 0.04
+_BANK_SIZE = 256  # labels kept as the prior over crops, mirror images included
 _CHANNEL_DROPOUT, _BACKBONE_DROPOUT = 0.4, 0.2
-_RIVALS, _SHIFTS, _SLIDES = 31, 12, 8  # of each label: other crops, itself moved, its full size
-_SCORE_PER_IOU, _VOTE_PER_SCORE = 10, 0.7
-_LABEL_SOFTNESS, _CHOICE_SOFTNESS = 0.04, 1 / 150  # in IoU
+_NEGATIVE_COUNT, _SHIFTED_COUNT, _FULL_SIZE_COUNT = 31, 12, 8  # per label
+_SCORE_PER_IOU, _VOTE_LOGIT_PER_SCORE = 10, 0.7
+_LABEL_TEMPERATURE, _SELECTION_TEMPERATURE = 0.04, 1 / 150  # in IoU
 
 
-def pooled(maps: Tensor) -> Tensor:
-    """Any square map, averaged or enlarged to the judges' cells."""
-    factor = max(1, int(maps.shape[-1]) // CELLS)
+def pool_to_grid(maps: Tensor) -> Tensor:
+    """Average-pool or upsample ``(N, C, S, S)`` maps to ``GRID_SIZE`` cells a side."""
+    factor = max(1, int(maps.shape[-1]) // GRID_SIZE)
     maps = functional.avg_pool2d(maps, factor) if factor > 1 else maps
-    return maps if int(maps.shape[-1]) == CELLS else resized(maps, CELLS)
+    return maps if int(maps.shape[-1]) == GRID_SIZE else resize_square(maps, GRID_SIZE)
 
 
-def _cues(planes: Tensor, ratio: Tensor) -> Tensor:
-    """Plain facts about each cell: its subject, detail, brightness and place."""
-    grey, given = planes[:, 1:2], pooled(planes[:, 3:])
-    detail = pooled(
-        functional.pad((grey[..., 1:] - grey[..., :-1]).abs(), (0, 1))
-        + functional.pad((grey[:, :, 1:] - grey[:, :, :-1]).abs(), (0, 0, 0, 1))
+def _compute_handcrafted_features(planes: Tensor, ratio: Tensor) -> Tensor:
+    """Return each cell's subject value, gradient magnitude, brightness and position."""
+    gray, extra_planes = planes[:, 1:2], pool_to_grid(planes[:, 3:])
+    detail = pool_to_grid(
+        functional.pad((gray[..., 1:] - gray[..., :-1]).abs(), (0, 1))
+        + functional.pad((gray[:, :, 1:] - gray[:, :, :-1]).abs(), (0, 0, 0, 1))
     )
-    subject, grey = given[:, :1], pooled(grey)
-    line, ones = torch.linspace(-1, 1, CELLS, device=grey.device), torch.ones_like(grey)
-    cues = [
-        2 * given,
+    subject, gray = extra_planes[:, :1], pool_to_grid(gray)
+    coordinates, ones = torch.linspace(-1, 1, GRID_SIZE, device=gray.device), torch.ones_like(gray)
+    handcrafted = [
+        2 * extra_planes,
         (subject / (subject.mean((2, 3), keepdim=True) + 0.02)).sqrt(),
         detail / (detail.mean((2, 3), keepdim=True) + 0.04),
-        grey - grey.mean((2, 3), keepdim=True),
-        ones * line.abs(),
-        ones * line[:, None],
-        ones * _log_shape(ratio)[:, None, None, None],
+        gray - gray.mean((2, 3), keepdim=True),
+        ones * coordinates.abs(),
+        ones * coordinates[:, None],
+        ones * _compute_log_ratio(ratio)[:, None, None, None],
     ]
-    return torch.cat(cues, 1)
+    return torch.cat(handcrafted, 1)
 
 
-def _log_shape(ratio: Tensor) -> Tensor:
-    """Held to the range that training covers, so that a panorama is no stranger."""
+def _compute_log_ratio(ratio: Tensor) -> Tensor:
+    """Return the log aspect ratio, clamped to the range of the training data."""
     return ratio.log().clamp(-1.1, 1.1)
 
 
-def _bands(low: Tensor, high: Tensor) -> Tensor:
-    """For each span, the weight of each cell in each band."""
-    third, reach = (high - low) / 3, _EDGE_REACH
-    starts = [0 * low, low - reach, low, low + third, high - third, high - reach, high]
-    ends = [low, low + reach, low + third, high - third, high, high + reach, 0 * high + 1]
-    gains = low.new_tensor([4, 10, 4, 4, 4, 10, 4])[:, None]
-    return geometry.spanned(torch.stack(starts, -1), torch.stack(ends, -1), CELLS) * gains
+def _compute_band_weights(start: Tensor, end: Tensor) -> Tensor:
+    """Return each cell's weight in each band of each interval."""
+    third, half_width = (end - start) / 3, _EDGE_BAND_HALF_WIDTH
+    starts = [
+        0 * start,
+        start - half_width,
+        start,
+        start + third,
+        end - third,
+        end - half_width,
+        end,
+    ]
+    ends = [
+        start,
+        start + half_width,
+        start + third,
+        end - third,
+        end,
+        end + half_width,
+        0 * end + 1,
+    ]
+    gains = start.new_tensor([4, 10, 4, 4, 4, 10, 4])[:, None]
+    return (
+        geometry.compute_span_overlap(torch.stack(starts, -1), torch.stack(ends, -1), GRID_SIZE)
+        * gains
+    )
 
 
-def _regions(maps: Tensor, boxes: Tensor) -> Tensor:
-    """(N, C, cells, cells) maps summed over the 49 regions of (N, K, 4) boxes: (N, K, C, 49)."""
+def _pool_regions(maps: Tensor, boxes: Tensor) -> Tensor:
+    """Sum (N, C, S, S) maps over the 49 regions of (N, K, 4) boxes, giving (N, K, C, 49)."""
     x0, y0, x1, y1 = boxes.unbind(-1)
     count, channels = int(maps.shape[0]), int(maps.shape[1])
-    rows = _bands(y0, y1).flatten(1, 2) @ maps.transpose(1, 2).flatten(2)
-    cells = rows.reshape(count, -1, _BANDS * channels, CELLS) @ _bands(x0, x1).transpose(2, 3)
-    return cells.reshape(count, -1, _BANDS, channels, _BANDS).transpose(2, 3).flatten(3)
+    rows = _compute_band_weights(y0, y1).flatten(1, 2) @ maps.transpose(1, 2).flatten(2)
+    cells = rows.reshape(count, -1, _BAND_COUNT * channels, GRID_SIZE) @ _compute_band_weights(
+        x0, x1
+    ).transpose(2, 3)
+    return cells.reshape(count, -1, _BAND_COUNT, channels, _BAND_COUNT).transpose(2, 3).flatten(3)
 
 
-def _outline(boxes: Tensor, ratio: Tensor) -> Tensor:
-    """What can be said of boxes without looking at the picture."""
+def _compute_box_features(boxes: Tensor, ratio: Tensor) -> Tensor:
+    """Return 13 geometric features of each box, independent of image content."""
     margins = torch.cat([boxes[..., :2], 1 - boxes[..., 2:]], -1)
-    size = geometry.sides(boxes).clamp(min=0.01)
+    size = geometry.compute_sizes(boxes).clamp(min=0.01)
     width, height = size.split(1, -1)
     ratio = ratio[:, None, None] + 0 * width
-    shapes = [2 * _log_shape(ratio), 2 * _log_shape(ratio * width / height)]
-    flush = (-25 * margins.relu()).exp()
-    return torch.cat([5 * margins - 0.5, flush, 5 * size - 4, 5 * width * height - 3, *shapes], -1)
+    log_ratios = [2 * _compute_log_ratio(ratio), 2 * _compute_log_ratio(ratio * width / height)]
+    edge_contact = (-25 * margins.relu()).exp()
+    return torch.cat(
+        [5 * margins - 0.5, edge_contact, 5 * size - 4, 5 * width * height - 3, *log_ratios], -1
+    )
 
 
-class _Judge(nn.Module):
-    def __init__(self, features: int, cues: int) -> None:
+class _ScoringHead(nn.Module):
+    def __init__(self, features: int, handcrafted: int) -> None:
         super().__init__()
-        self.read = nn.Conv2d(features + cues, _WIDTH, 1)
-        self.near = nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1)
-        self.far = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, 1) for _ in range(3))
-        self.draw = nn.Conv2d(_WIDTH, _MAPS + 4, 1)
-        self.regions = nn.Linear(_MAPS * _BANDS**2, _HIDDEN)
-        self.outline = nn.Sequential(nn.Linear(13, 32), nn.SiLU(), nn.Linear(32, _HIDDEN))
-        self.verdict = nn.Sequential(nn.SiLU(), nn.Linear(_HIDDEN, 2))
+        self.read = nn.Conv2d(features + handcrafted, _HEAD_CHANNELS, 1)
+        self.near = nn.Conv2d(_HEAD_CHANNELS, _HEAD_CHANNELS, 3, padding=1)
+        self.far = nn.ModuleList(nn.Conv2d(_HEAD_CHANNELS, _HEAD_CHANNELS, 1) for _ in range(3))
+        self.draw = nn.Conv2d(_HEAD_CHANNELS, _MAP_COUNT + 4, 1)
+        self.regions = nn.Linear(_MAP_COUNT * _BAND_COUNT**2, _HIDDEN_UNITS)
+        self.outline = nn.Sequential(nn.Linear(13, 32), nn.SiLU(), nn.Linear(32, _HIDDEN_UNITS))
+        self.verdict = nn.Sequential(nn.SiLU(), nn.Linear(_HIDDEN_UNITS, 2))
         with torch.no_grad():
-            self.read.weight[:, features:].uniform_(-(cues**-0.5), cues**-0.5)
+            self.read.weight[:, features:].uniform_(-(handcrafted**-0.5), handcrafted**-0.5)
 
-    def look(self, features: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
-        """The maps, and a box from where each edge seems likely."""
+    def predict_maps(self, features: Tensor, handcrafted: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the head's maps, and a box regressed by a soft argmax for each edge."""
         if self.training:
-            seen = torch.rand_like(features[:, :1, :1, :1]) > _BACKBONE_DROPOUT
-            features = functional.dropout2d(features, _CHANNEL_DROPOUT) * seen
-        cells = functional.silu(self.read(torch.cat([features, cues], 1)))
+            is_kept = torch.rand_like(features[:, :1, :1, :1]) > _BACKBONE_DROPOUT
+            features = functional.dropout2d(features, _CHANNEL_DROPOUT) * is_kept
+        cells = functional.silu(self.read(torch.cat([features, handcrafted], 1)))
         context = self.near(cells)
         for far, axes in zip(self.far, ((2,), (3,), (2, 3)), strict=True):
             context = context + far(cells.mean(axes, keepdim=True))
-        maps, edges = self.draw(cells + functional.silu(context)).split([_MAPS, 4], 1)
-        line = torch.linspace(0, 1, CELLS, device=cells.device)
-        across, down = edges[:, :2].mean(2), edges[:, 2:].mean(3)
-        profiles = torch.stack([across, down], 2).flatten(1, 2)
-        outward = line.new_tensor([-8, -6, 8, 6])[:, None] * line
-        return maps, (4 * profiles + outward).softmax(-1) @ (1.1 * line - 0.05)
+        maps, edges = self.draw(cells + functional.silu(context)).split([_MAP_COUNT, 4], 1)
+        coordinates = torch.linspace(0, 1, GRID_SIZE, device=cells.device)
+        horizontal, vertical = edges[:, :2].mean(2), edges[:, 2:].mean(3)
+        profiles = torch.stack([horizontal, vertical], 2).flatten(1, 2)
+        outward_prior = coordinates.new_tensor([-8, -6, 8, 6])[:, None] * coordinates
+        return maps, (4 * profiles + outward_prior).softmax(-1) @ (1.1 * coordinates - 0.05)
 
-    def rate(self, regions: Tensor, outline: Tensor) -> Tensor:
-        """For each box its score, and its log odds of being the label against the bank."""
-        return self.verdict(self.regions(regions.flatten(2)) + self.outline(outline))
+    def score_regions(self, regions: Tensor, box_features: Tensor) -> Tensor:
+        """Return each box's score and its log odds of being the label, relative to the bank."""
+        return self.verdict(self.regions(regions.flatten(2)) + self.outline(box_features))
 
 
 class Composer(CropNetwork):
-    def __init__(self, recipe: Recipe, *, pretrained: bool) -> None:
+    """The ensemble. Its state is the heads' concatenated maps."""
+
+    def __init__(self, recipe: TrainingConfig, *, pretrained: bool) -> None:
         super().__init__()
-        self.planes = Planes(recipe)
+        self.planes = InputEncoder(recipe)
         self.backbone = None
         if recipe.image:
-            count = len(_DIRECTIONS)
+            count = len(_PCA_COMPONENTS)
             self.backbone = Backbone(recipe, 3, count, pretrained=pretrained)
         widths = self.backbone.channels if self.backbone else []
-        kept = [min(pair) for pair in zip(widths, _DIRECTIONS, strict=False)]
-        self.narrow = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in zip(widths, kept, strict=True))
+        reduced_widths = [min(pair) for pair in zip(widths, _PCA_COMPONENTS, strict=False)]
+        self.narrow = nn.ModuleList(
+            nn.Conv2d(a, b, 1) for a, b in zip(widths, reduced_widths, strict=True)
+        )
         self.narrow.requires_grad_(False)
-        cues = self.planes.channels + 3
-        self.judges = nn.ModuleList(_Judge(max(1, sum(kept)), cues) for _ in range(_JUDGES))
-        self.bank = nn.Buffer(torch.zeros(_BANK, 4))
+        handcrafted = self.planes.channels + 3
+        self.judges = nn.ModuleList(
+            _ScoringHead(max(1, sum(reduced_widths)), handcrafted) for _ in range(_HEAD_COUNT)
+        )
+        self.bank = nn.Buffer(torch.zeros(_BANK_SIZE, 4))
 
     @torch.no_grad()
-    def prepare(self, batches: Iterable[Batch], *, fresh: bool) -> None:
+    def fit_statistics(self, batches: Iterable[Batch], *, from_scratch: bool) -> None:
         labels, cells = [], []
         for batch in batches:
             labels.append(batch.label)
-            if fresh and self.backbone:
+            if from_scratch and self.backbone:
                 maps = self.backbone(self.planes(batch.layers)[:, :3])
                 cells.append([m.permute(0, 2, 3, 1).flatten(0, 2)[::3] for m in maps])
-            if sum(map(len, labels)) >= _BANK:
+            if sum(map(len, labels)) >= _BANK_SIZE:
                 break
-        known = torch.cat(labels)
-        half = known[torch.arange(_BANK // 2) % len(known)]
-        self.bank.copy_(torch.cat([half, geometry.mirrored(half)]))
-        for narrow, parts in zip(self.narrow, zip(*cells, strict=True), strict=False):
-            _fit_directions(cast(nn.Conv2d, narrow), torch.cat(parts))
+        all_labels = torch.cat(labels)
+        half = all_labels[torch.arange(_BANK_SIZE // 2) % len(all_labels)]
+        self.bank.copy_(torch.cat([half, geometry.flip_boxes(half)]))
+        for projection, parts in zip(self.narrow, zip(*cells, strict=True), strict=False):
+            _fit_pca_projection(cast(nn.Conv2d, projection), torch.cat(parts))
 
-    def _look(self, layers: Tensor, ratio: Tensor) -> list[tuple[Tensor, Tensor]]:
+    def _predict_maps(self, layers: Tensor, ratio: Tensor) -> list[tuple[Tensor, Tensor]]:
         planes = self.planes(layers)
-        cues = _cues(planes, ratio)
-        features = torch.zeros_like(cues[:, :1])
+        handcrafted = _compute_handcrafted_features(planes, ratio)
+        features = torch.zeros_like(handcrafted[:, :1])
         if self.backbone:
             maps = zip(self.narrow, self.backbone(planes[:, :3]), strict=True)
-            features = torch.cat([pooled(narrow(m)) for narrow, m in maps], 1)
-        return [cast(_Judge, judge).look(features, cues) for judge in self.judges]
+            features = torch.cat([pool_to_grid(projection(m)) for projection, m in maps], 1)
+        return [
+            cast(_ScoringHead, head).predict_maps(features, handcrafted) for head in self.judges
+        ]
 
-    def _rate(self, state: Tensor, ratio: Tensor, boxes: Tensor) -> Tensor:
-        regions, outline = _regions(state, boxes).split(_MAPS, 2), _outline(boxes, ratio)
+    def _score_boxes(self, state: Tensor, ratio: Tensor, boxes: Tensor) -> Tensor:
+        regions, box_features = (
+            _pool_regions(state, boxes).split(_MAP_COUNT, 2),
+            _compute_box_features(boxes, ratio),
+        )
         pairs = zip(self.judges, regions, strict=True)
-        return torch.stack([cast(_Judge, judge).rate(own, outline) for judge, own in pairs])
+        return torch.stack(
+            [
+                cast(_ScoringHead, head).score_regions(head_regions, box_features)
+                for head, head_regions in pairs
+            ]
+        )
 
     def forward(self, layers: Tensor, ratio: Tensor) -> tuple[Tensor, Tensor]:
-        maps, drawn = zip(*self._look(layers, ratio), strict=True)
+        maps, regressed = zip(*self._predict_maps(layers, ratio), strict=True)
         state = torch.cat(maps, 1)
-        # The box is halfway between the one drawn and the one with the best expected overlap.
+        # Average the regressed box and the bank box of highest expected IoU.
         bank = self.bank.expand(int(state.shape[0]), -1, -1)
-        chances = self._rate(state, ratio, bank)[..., 1].mean(0).softmax(1)
-        expected = chances @ geometry.iou(self.bank[:, None], self.bank)
-        safest = (expected / _CHOICE_SOFTNESS).softmax(1) @ self.bank
-        return (safest + torch.stack(drawn).mean(0).clamp(0, 1)) / 2, state
+        probabilities = self._score_boxes(state, ratio, bank)[..., 1].mean(0).softmax(1)
+        expected_iou = probabilities @ box_iou(self.bank, self.bank)
+        best_expected_box = (expected_iou / _SELECTION_TEMPERATURE).softmax(1) @ self.bank
+        return (best_expected_box + torch.stack(regressed).mean(0).clamp(0, 1)) / 2, state
 
     def score(self, state: Tensor, ratio: Tensor, boxes: Tensor) -> Tensor:
-        return self._rate(state, ratio, boxes)[..., 0].mean(0)
+        return self._score_boxes(state, ratio, boxes)[..., 0].mean(0)
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
-        maps, drawn = zip(*self._look(batch.layers, batch.ratio), strict=True)
-        groups = [*self._candidates(batch.label), batch.pairs.flatten(1, 2)]
-        rated = self._rate(torch.cat(maps, 1), batch.ratio, torch.cat(groups, 1))
-        *ratings, voted = rated.split([group.shape[1] for group in groups], 2)
-        overlaps = [geometry.iou(group, batch.label[:, None]) for group in groups[:-1]]
-
-        # Only differences within a group of boxes count, so scores have no set level.
-        errors = [r[..., 0] - _SCORE_PER_IOU * o for r, o in zip(ratings, overlaps, strict=True)]
-        centred = [error - error.mean(2, keepdim=True) for error in errors]
-        odds = [
-            -((o / _LABEL_SOFTNESS).softmax(1) * r[..., 1].log_softmax(2)).sum(2).mean()
-            for r, o in islice(zip(ratings, overlaps, strict=True), 2)
+    def compute_losses(self, batch: Batch) -> dict[str, Tensor]:
+        maps, regressed = zip(*self._predict_maps(batch.layers, batch.ratio), strict=True)
+        groups = [*self._sample_candidates(batch.label), batch.pairs.flatten(1, 2)]
+        outputs = self._score_boxes(torch.cat(maps, 1), batch.ratio, torch.cat(groups, 1))
+        *candidate_outputs, pair_outputs = outputs.split([group.shape[1] for group in groups], 2)
+        ious = [
+            geometry.compute_elementwise_iou(group, batch.label[:, None]) for group in groups[:-1]
         ]
-        boxes = torch.stack(drawn)
+
+        # Only score differences within a group matter, so each group's errors are centered.
+        errors = [
+            r[..., 0] - _SCORE_PER_IOU * o for r, o in zip(candidate_outputs, ious, strict=True)
+        ]
+        centered = [error - error.mean(2, keepdim=True) for error in errors]
+        likelihood_losses = [
+            -((o / _LABEL_TEMPERATURE).softmax(1) * r[..., 1].log_softmax(2)).sum(2).mean()
+            for r, o in islice(zip(candidate_outputs, ious, strict=True), 2)
+        ]
+        boxes = torch.stack(regressed)
         overshoot = (boxes - boxes.clamp(0, 1)).abs().sum(-1)
-        missed = 1 - geometry.iou(boxes.clamp(0, 1), batch.label)
+        iou_loss = 1 - geometry.compute_elementwise_iou(boxes.clamp(0, 1), batch.label)
         return {
-            "overlap": torch.stack([functional.smooth_l1_loss(e, 0 * e) for e in centred]).sum(),
-            "odds": 0.3 * torch.stack(odds).sum(),
-            "box": 5 * (missed + 0.1 * overshoot).mean(),
-            "votes": 3 * _vote_loss(voted[..., 0], batch.votes),
+            "overlap": torch.stack([functional.smooth_l1_loss(e, 0 * e) for e in centered]).sum(),
+            "odds": 0.3 * torch.stack(likelihood_losses).sum(),
+            "box": 5 * (iou_loss + 0.1 * overshoot).mean(),
+            "votes": 3 * _compute_vote_loss(pair_outputs[..., 0], batch.votes),
         }
 
-    def _candidates(self, label: Tensor) -> list[Tensor]:
-        count, size = len(label), geometry.sides(label)[:, None]
-        rivals = self.bank[torch.randint(_BANK, (count, _RIVALS))]
-        shifts = torch.rand(count, _SHIFTS, 2).to(label)
-        slides = ((torch.arange(_SLIDES)[:, None] + torch.rand(count, 1, 1)) / _SLIDES).to(label)
-        # People often leave a crop flush with an edge, so a sixth of the positions are.
-        shifts, slides = ((1.2 * at - 0.1).clamp(0, 1) for at in (shifts, slides))
+    def _sample_candidates(self, label: Tensor) -> list[Tensor]:
+        count, size = len(label), geometry.compute_sizes(label)[:, None]
+        negatives = self.bank[torch.randint(_BANK_SIZE, (count, _NEGATIVE_COUNT))]
+        shifts = torch.rand(count, _SHIFTED_COUNT, 2).to(label)
+        slides = (
+            (torch.arange(_FULL_SIZE_COUNT)[:, None] + torch.rand(count, 1, 1)) / _FULL_SIZE_COUNT
+        ).to(label)
+        # Labeled crops often touch an image edge, so a sixth of the positions do.
+        shifts, slides = ((1.2 * position - 0.1).clamp(0, 1) for position in (shifts, slides))
         return [
-            torch.cat([label[:, None], rivals], 1),
-            geometry.placed(size, shifts),
-            geometry.placed(size / size.amax(2, keepdim=True), slides),
+            torch.cat([label[:, None], negatives], 1),
+            geometry.position_boxes(size, shifts),
+            geometry.position_boxes(size / size.amax(2, keepdim=True), slides),
         ]
 
 
-def _vote_loss(scores: Tensor, votes: Tensor) -> Tensor:
-    lead = _VOTE_PER_SCORE * (scores[..., 0::2] - scores[..., 1::2])
-    cast = votes.sum(-1)
-    share = (votes[..., 0] / cast.clamp(min=1)).expand_as(lead)
-    losses = functional.binary_cross_entropy_with_logits(lead, share, reduction="none")
-    return (losses.mean(0) * (cast > 0)).sum() / (cast > 0).sum().clamp(min=1)
+def _compute_vote_loss(scores: Tensor, votes: Tensor) -> Tensor:
+    logits = _VOTE_LOGIT_PER_SCORE * (scores[..., 0::2] - scores[..., 1::2])
+    vote_count = votes.sum(-1)
+    fraction = (votes[..., 0] / vote_count.clamp(min=1)).expand_as(logits)
+    losses = functional.binary_cross_entropy_with_logits(logits, fraction, reduction="none")
+    return (losses.mean(0) * (vote_count > 0)).sum() / (vote_count > 0).sum().clamp(min=1)
 
 
-def _fit_directions(narrow: nn.Conv2d, cells: Tensor) -> None:
-    """Set a 1x1 convolution to the principal components of some cells, half whitened."""
-    spreads, directions = torch.linalg.eigh(torch.cov(cells.T, correction=0).double())
-    spreads = spreads[-narrow.out_channels :].clamp(min=1e-4).sqrt()
-    weight = (directions[:, -narrow.out_channels :] / (spreads * spreads.mean()).sqrt()).T.float()
-    narrow.load_state_dict({"weight": weight[..., None, None], "bias": -weight @ cells.mean(0)})
+def _fit_pca_projection(projection: nn.Conv2d, cells: Tensor) -> None:
+    """Set a 1x1 convolution to the half-whitened principal components of ``(N, C)`` features."""
+    deviations, components = torch.linalg.eigh(torch.cov(cells.T, correction=0).double())
+    deviations = deviations[-projection.out_channels :].clamp(min=1e-4).sqrt()
+    weight = (
+        components[:, -projection.out_channels :] / (deviations * deviations.mean()).sqrt()
+    ).T.float()
+    projection.load_state_dict({"weight": weight[..., None, None], "bias": -weight @ cells.mean(0)})

@@ -1,4 +1,4 @@
-"""The labelled sets, each read in the layout that its makers publish, and our own."""
+"""Read labeled crop datasets in their published layouts, or from ``labels.jsonl``."""
 
 import gzip
 import json
@@ -13,153 +13,167 @@ from anyratio.core import serialization
 from anyratio.core.errors import AnyratioError, UsageError
 from anyratio.image_io.source import Photo
 from anyratio.imageops.arrays import FloatArray
-from anyratio.lab.cropper.examples import Example, as_boxes
+from anyratio.lab.cropper.examples import Example, to_box_array
 
 LABELS_VERSION = 1
-_UNRATED = -2  # in GAICD
-_SLACK = 0.02  # by which published boxes overrun their pictures
+_GAICD_UNRATED_SCORE = -2
+_BOUNDS_TOLERANCE = 0.02  # fraction by which published boxes exceed their images
 
 
-def read_examples(folder: Path, split: str) -> list[Example]:
-    """One split of the set in ``folder``, whose layout is told by its files."""
-    for telltale, read in _LAYOUTS.items():
-        if any(folder.glob(telltale)):
+def read_examples(directory: Path, split: str) -> list[Example]:
+    """Read one split of a dataset, detecting its layout from its file names.
+
+    Raises:
+        UsageError: The layout is unknown, a label is invalid, or ``split`` is empty.
+    """
+    for pattern, read in _READERS_BY_PATTERN.items():
+        if any(directory.glob(pattern)):
             try:
-                examples = list(read(folder, split))
+                examples = list(read(directory, split))
             except AnyratioError:
                 raise
             except (OSError, KeyError, IndexError, TypeError, ValueError) as error:
-                raise UsageError(f"{folder}: cannot read its labels ({error!r})") from error
+                raise UsageError(f"{directory}: cannot read its labels ({error!r})") from error
             if not examples:
-                raise UsageError(f"{folder}: no labelled photo is in the split {split!r}")
+                raise UsageError(f"{directory}: no labeled photo is in the split {split!r}")
             return examples
-    raise UsageError(f"{folder}: no labels found; looked for {', '.join(_LAYOUTS)}")
+    raise UsageError(f"{directory}: no labels found; looked for {', '.join(_READERS_BY_PATTERN)}")
 
 
-def _json(path: Path) -> Any:
+def _read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def _corners(xywh: ArrayLike) -> FloatArray:
-    boxes = as_boxes(xywh)
+def _convert_xywh_to_corners(xywh: ArrayLike) -> FloatArray:
+    boxes = to_box_array(xywh)
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
 
-def _shares(pixels: ArrayLike, image: Path) -> FloatArray:
-    return (as_boxes(pixels) / np.tile(Photo(image).size, 2)).clip(0, 1).astype(np.float32)
+def _convert_to_fractions(pixels: ArrayLike, image: Path) -> FloatArray:
+    return (to_box_array(pixels) / np.tile(Photo(image).size, 2)).clip(0, 1).astype(np.float32)
 
 
-def _checked(values: ArrayLike) -> FloatArray:
-    boxes = as_boxes(values)
-    if not (np.abs(boxes - 0.5) <= 0.5 + _SLACK).all() or (boxes[:, 2:] <= boxes[:, :2]).any():
-        raise ValueError("a box is left, top, right and bottom, as shares from 0 to 1")
+def _validate_boxes(values: ArrayLike) -> FloatArray:
+    boxes = to_box_array(values)
+    if (
+        not (np.abs(boxes - 0.5) <= 0.5 + _BOUNDS_TOLERANCE).all()
+        or (boxes[:, 2:] <= boxes[:, :2]).any()
+    ):
+        raise ValueError("a box is left, top, right and bottom, as fractions from 0 to 1")
     return boxes.clip(0, 1)
 
 
-def _own(folder: Path, split: str) -> Iterator[Example]:
-    """``labels.jsonl``. The split "people" is every row with a person, as in FCDB's benchmark."""
-    path = folder / "labels.jsonl"
+def _read_labels_jsonl(directory: Path, split: str) -> Iterator[Example]:
+    """Read ``labels.jsonl``. The split "people" is every row with a person, as in FCDB's."""
+    path = directory / "labels.jsonl"
     raw = path.read_bytes()
-    for number, line in enumerate(raw.decode(json.detect_encoding(raw)).split("\n"), 1):
+    for line_number, line in enumerate(raw.decode(json.detect_encoding(raw)).split("\n"), 1):
         if not line.strip():
             continue
         try:
             row = json.loads(line)
             serialization.validate_version("label file", row.get("version", 1), LABELS_VERSION)
             # Masks without photos are the GenCrop authors' test sets.
-            own = row.get("split", "test" if _mask_only(row) else "train")
-            if own == split or (split == "people" and "person" in row):
-                yield _own_row(folder, row)
+            row_split = row.get("split", "test" if _is_mask_only(row) else "train")
+            if row_split == split or (split == "people" and "person" in row):
+                yield _parse_label_row(directory, row)
         except KeyError as error:
-            raise UsageError(f"{path}, line {number}: {error} is missing") from error
+            raise UsageError(f"{path}, line {line_number}: {error} is missing") from error
         except (AttributeError, TypeError, ValueError) as error:
-            raise UsageError(f"{path}, line {number}: {error}") from error
+            raise UsageError(f"{path}, line {line_number}: {error}") from error
 
 
-def _mask_only(row: dict[str, Any]) -> bool:
+def _is_mask_only(row: dict[str, Any]) -> bool:
     return "mask" in row and "image" not in row
 
 
-def _own_row(folder: Path, row: dict[str, Any]) -> Example:
+def _parse_label_row(directory: Path, row: dict[str, Any]) -> Example:
     pairs, subject = row.get("pairs", []), row.get("person", row.get("subject"))
-    if not len(crops := _checked(row["crops"])):
+    if not len(crops := _validate_boxes(row["crops"])):
         raise ValueError("it has no crop")
     return Example(
-        image=None if _mask_only(row) else folder / row["image"],
+        image=None if _is_mask_only(row) else directory / row["image"],
         crops=crops,
-        mask=folder / row["mask"] if "mask" in row else None,
-        subject=None if subject is None else as_boxes(subject)[0].clip(0, 1),
-        pairs=_checked([[pair["a"], pair["b"]] for pair in pairs]).reshape(-1, 2, 4),
+        mask=directory / row["mask"] if "mask" in row else None,
+        subject=None if subject is None else to_box_array(subject)[0].clip(0, 1),
+        pairs=_validate_boxes([[pair["a"], pair["b"]] for pair in pairs]).reshape(-1, 2, 4),
         votes=np.array([pair["votes"] for pair in pairs], np.float32).reshape(len(pairs), 2),
         group=str(row.get("class", "")),
     )
 
 
-def _fcdb(folder: Path, split: str) -> Iterator[Example]:
-    ranking = folder / "ranking_annotation.json"
-    voted = {row["url"]: row["crops"] for row in _json(ranking)} if ranking.exists() else {}
-    for row in _json(folder / f"cropping_{split}ing_set.json"):
-        image, pairs = folder / "data" / row["url"].rsplit("/", 1)[-1], voted.get(row["url"], [])
+def _read_fcdb(directory: Path, split: str) -> Iterator[Example]:
+    ranking = directory / "ranking_annotation.json"
+    pairs_by_url = (
+        {row["url"]: row["crops"] for row in _read_json(ranking)} if ranking.exists() else {}
+    )
+    for row in _read_json(directory / f"cropping_{split}ing_set.json"):
+        image, pairs = (
+            directory / "data" / row["url"].rsplit("/", 1)[-1],
+            pairs_by_url.get(row["url"], []),
+        )
         if image.exists():  # many have been withdrawn from Flickr
-            boxes = _corners([[pair["crop_0"], pair["crop_1"]] for pair in pairs])
+            boxes = _convert_xywh_to_corners([[pair["crop_0"], pair["crop_1"]] for pair in pairs])
             votes = [[pair["vote_for_0"], pair["vote_for_1"]] for pair in pairs]
             yield Example(
                 image,
-                _shares(_corners(row["crop"]), image),
-                pairs=_shares(boxes, image).reshape(-1, 2, 4),
+                _convert_to_fractions(_convert_xywh_to_corners(row["crop"]), image),
+                pairs=_convert_to_fractions(boxes, image).reshape(-1, 2, 4),
                 votes=np.array(votes, np.float32).reshape(-1, 2),
             )
 
 
-def _flms(folder: Path, split: str) -> Iterator[Example]:
+def _read_flms(directory: Path, split: str) -> Iterator[Example]:
     from scipy.io import loadmat
 
-    rows = loadmat(folder / "500_image_dataset.mat")["img_gt"].ravel() if split == "test" else ()
+    rows = loadmat(directory / "500_image_dataset.mat")["img_gt"].ravel() if split == "test" else ()
     for name, boxes in rows:
-        image = folder / "image" / str(name[0])
-        finished = boxes[(boxes >= 0).all(1)]
-        yield Example(image, _shares(finished[:, [1, 0, 3, 2]], image))
+        image = directory / "image" / str(name[0])
+        valid_boxes = boxes[(boxes >= 0).all(1)]
+        yield Example(image, _convert_to_fractions(valid_boxes[:, [1, 0, 3, 2]], image))
 
 
-def _sacd(folder: Path, split: str) -> Iterator[Example]:
-    for name in _json(folder / f"{split}.json")["jsons"]:
-        row, stem = _json(folder / name), Path(name).stem
-        image = folder / "images" / f"{stem.rpartition('_')[0]}.jpg"
+def _read_sacd(directory: Path, split: str) -> Iterator[Example]:
+    for name in _read_json(directory / f"{split}.json")["jsons"]:
+        row, stem = _read_json(directory / name), Path(name).stem
+        image = directory / "images" / f"{stem.rpartition('_')[0]}.jpg"
         yield Example(
             image,
-            _shares([row["best_box"][0], *row["crop_box"]], image),
-            mask=folder / "masks" / f"{stem}.jpg",
-            subject=_shares(_corners(json.loads(row["mask_box"])), image)[0],
+            _convert_to_fractions([row["best_box"][0], *row["crop_box"]], image),
+            mask=directory / "masks" / f"{stem}.jpg",
+            subject=_convert_to_fractions(
+                _convert_xywh_to_corners(json.loads(row["mask_box"])), image
+            )[0],
         )
 
 
-def _gaicd(folder: Path, split: str) -> Iterator[Example]:
-    for image in sorted((folder / "images" / split).glob("[!.]*.jpg")):
-        rows = np.loadtxt(folder / "annotations" / f"{image.stem}.txt", np.float32, ndmin=2)
-        rows = rows[rows[:, 4] != _UNRATED]
-        boxes, ratings = _shares(rows[:, [1, 0, 3, 2]], image), rows[:, 4]
-        yield Example(image, boxes[ratings == ratings.max()], rated=boxes, ratings=ratings)
+def _read_gaicd(directory: Path, split: str) -> Iterator[Example]:
+    for image in sorted((directory / "images" / split).glob("[!.]*.jpg")):
+        rows = np.loadtxt(directory / "annotations" / f"{image.stem}.txt", np.float32, ndmin=2)
+        rows = rows[rows[:, 4] != _GAICD_UNRATED_SCORE]
+        boxes, ratings = _convert_to_fractions(rows[:, [1, 0, 3, 2]], image), rows[:, 4]
+        yield Example(image, boxes[ratings == ratings.max()], rated_boxes=boxes, ratings=ratings)
 
 
-def _gencrop(folder: Path, split: str) -> Iterator[Example]:
-    """One of the authors' sets. A photo is used if it lies in ``images`` as ``HASH.jpg``."""
-    rows = json.loads(gzip.decompress((folder / "testeval_sha256.json.gz").read_bytes()))
+def _read_gencrop(directory: Path, split: str) -> Iterator[Example]:
+    """Read one of GenCrop's sets, with any photos that exist as ``images/HASH.jpg``."""
+    rows = json.loads(gzip.decompress((directory / "testeval_sha256.json.gz").read_bytes()))
     for name, row in rows.items() if split == "test" else ():
-        image = folder / "images" / f"{name}.jpg"
+        image = directory / "images" / f"{name}.jpg"
         if row["subject_xywh"] is not None:
             yield Example(
                 image if image.exists() else None,
-                _corners(row["crop_xywh"]).clip(0, 1),
+                _convert_xywh_to_corners(row["crop_xywh"]).clip(0, 1),
                 mask=row["subject_mask"],
-                subject=_corners(row["subject_xywh"])[0].clip(0, 1),
+                subject=_convert_xywh_to_corners(row["subject_xywh"])[0].clip(0, 1),
             )
 
 
-_LAYOUTS: dict[str, Callable[[Path, str], Iterator[Example]]] = {
-    "labels.jsonl": _own,
-    "cropping_*_set.json": _fcdb,
-    "500_image_dataset.mat": _flms,
-    "testeval_sha256.json.gz": _gencrop,
-    "annotations/*.json": _sacd,
-    "annotations/*.txt": _gaicd,
+_READERS_BY_PATTERN: dict[str, Callable[[Path, str], Iterator[Example]]] = {
+    "labels.jsonl": _read_labels_jsonl,
+    "cropping_*_set.json": _read_fcdb,
+    "500_image_dataset.mat": _read_flms,
+    "testeval_sha256.json.gz": _read_gencrop,
+    "annotations/*.json": _read_sacd,
+    "annotations/*.txt": _read_gaicd,
 }

@@ -1,4 +1,4 @@
-"""Building a cropper from its recipe or its run, and asking it about pictures."""
+"""Build a cropper network from a config or a run, and run inference with torch."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,41 +7,49 @@ from typing import Any
 import torch
 
 from anyratio.imageops.arrays import FloatArray, Pixels
+from anyratio.lab.checkpoints import read_checkpoint
 from anyratio.lab.cropper.composer import Composer
-from anyratio.lab.cropper.gencrop import ConditionedGenCrop, GenCrop
+from anyratio.lab.cropper.config import TrainingConfig
+from anyratio.lab.cropper.gencrop import AreaConditionedGenCrop, ConditionedGenCrop, GenCrop
 from anyratio.lab.cropper.network import CropNetwork
 from anyratio.lab.cropper.rankers import Ranker, ViewFinder
-from anyratio.lab.cropper.recipe import Recipe
 from anyratio.lab.cropper.unet import UNet
-from anyratio.lab.runs import read_checkpoint
 from anyratio.perception.preprocess import make_cropper_input
 
 MODELS: dict[str, Callable[..., CropNetwork]] = {
     "composer": Composer,
     "gencrop": GenCrop,
     "gencrop-c": ConditionedGenCrop,
+    "gencrop-c-area": AreaConditionedGenCrop,
     "unet": UNet,
     "gencrop-r": Ranker,
     "vfn": ViewFinder,
 }
-_BOXES_AT_ONCE = 64  # a ranker holds a picture for each
+_SCORE_BATCH_SIZE = 64  # a ranker allocates one image per box
 
 
-def build(recipe: Recipe, *, pretrained: bool) -> CropNetwork:
-    network = MODELS[recipe.model](recipe, pretrained=pretrained)
+def build_network(config: TrainingConfig, *, pretrained: bool) -> CropNetwork:
+    """Create the network that ``config`` names, downloading its backbone if ``pretrained``."""
+    network = MODELS[config.model](config, pretrained=pretrained)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def load_run(run: Path) -> tuple[CropNetwork, Recipe, dict[str, Any]]:
-    """A run's chosen weights, its recipe and its checkpoint."""
-    checkpoint = read_checkpoint(run, "cropper")
-    recipe = Recipe(**checkpoint["recipe"])
-    network = build(recipe, pretrained=False)
+def load_run(run_directory: Path) -> tuple[CropNetwork, TrainingConfig, dict[str, Any]]:
+    """Return a run's best network in evaluation mode, its config and its checkpoint.
+
+    Raises:
+        UsageError: There is no readable cropper checkpoint.
+    """
+    checkpoint = read_checkpoint(run_directory, "cropper")
+    config = TrainingConfig(**checkpoint["recipe"])
+    network = build_network(config, pretrained=False)
     network.load_state_dict(checkpoint["chosen"])
-    return network.eval(), recipe, checkpoint
+    return network.eval(), config, checkpoint
 
 
 class TorchComposition:
+    """A ``Composition`` computed by a torch network."""
+
     @torch.no_grad()
     def __init__(self, network: CropNetwork, side: int, rgb: Pixels, subject: FloatArray) -> None:
         device = next(network.parameters()).device
@@ -53,13 +61,13 @@ class TorchComposition:
 
     @torch.no_grad()
     def scores(self, boxes: FloatArray) -> FloatArray:
-        parts = torch.tensor(boxes).to(self._ratio)[None].split(_BOXES_AT_ONCE, 1)
-        scores = [self._network.score(self._state, self._ratio, part)[0] for part in parts]
+        batches = torch.tensor(boxes).to(self._ratio)[None].split(_SCORE_BATCH_SIZE, 1)
+        scores = [self._network.score(self._state, self._ratio, batch)[0] for batch in batches]
         return torch.cat(scores).cpu().numpy()
 
 
 class TorchCropper:
-    """A CropProposer from a network in evaluation mode, with no export in between."""
+    """A ``CropProposer`` backed by a torch network in evaluation mode."""
 
     def __init__(self, network: CropNetwork, side: int) -> None:
         self._network, self._side = network, side

@@ -1,1 +1,1 @@
-"""GenCrop's data factory: outpaint good photos, so that each one's own frame is the label."""
+"""GenCrop's dataset generator: outpaint good photos, so that each one's frame is the label."""

@@ -14,16 +14,16 @@ from typing import Any
 from anyratio.core import serialization
 from anyratio.core.errors import UsageError
 from anyratio.core.geometry import Box, Size
-from anyratio.lab.factory.splits import SPLITS, keep_duplicates_together
+from anyratio.lab.factory.splits import SPLITS, merge_duplicate_splits
 
 DATASET_VERSION = 1
 RECIPE_NAME = "dataset.json"
 QUALITY_NAME = "quality.json"
-SHEET_NAME = "contact-sheet.jpg"
-RECORD_ENDING = ".canvases.json"
+CONTACT_SHEET_NAME = "contact-sheet.jpg"
+RECORD_SUFFIX = ".canvases.json"
 FILTERS = ("subject", "extra-subject", "quality")
 ANY_SUBJECT = "any"  # the class of a subject that no detector named
-WORST_QUALITY = 0.5  # the chance of being bad above which a canvas is rejected
+MAX_BAD_PROBABILITY = 0.5  # above it, the quality filter rejects a canvas
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Canvas:
     """One outpainting. Boxes are in its pixels."""
 
     image: Path
-    mask: Path  # a grey PNG of the same size: 255 on the subject
+    mask: Path  # a grayscale PNG of the same size: 255 on the subject
     size: Size
     label: Box  # the photo's own frame
     subject: Box | None
-    photo: str  # the same for every canvas of one photo, and for no other
+    photo: str  # the photo's content digest
     source: str  # the photo's file name
     subject_class: str
     split: str
@@ -52,76 +52,94 @@ class PhotoRecord:
     canvases: list[Canvas]
 
 
-def file_endings(index: int) -> tuple[str, str]:
-    """What follows the photo's name in the names of a canvas and its mask."""
+def get_file_suffixes(index: int) -> tuple[str, str]:
+    """Return the suffixes that follow the photo's stem in a canvas's image and mask names."""
     return f"_{index}.jpg", f"_{index}.mask.png"
 
 
 def read_canvases(
-    folder: Path,
+    directory: Path,
     split: str | None = None,
     *,
     filters: Collection[str] = FILTERS,
     classes: Collection[str] | None = None,
     photos: int | None = None,
 ) -> list[Canvas]:
-    """The canvases that none of ``filters`` rejected, from at most ``photos`` photos.
+    """Read a training set's canvases.
 
-    A smaller ``photos`` gives a subset of a larger one, drawn evenly from all subfolders.
+    Args:
+        directory: The factory's output.
+        split: "train", "val" or "test"; None reads all.
+        filters: Canvases that any of these rejected are omitted.
+        classes: Subject classes to keep; None keeps all.
+        photos: The maximum number of photos. A smaller value gives a subset of a larger one, drawn
+            evenly from all subdirectories.
+
+    Raises:
+        UsageError: A split or filter is unknown, or a record is missing, damaged or too new.
     """
-    for name, given, known in (("split", [split or "train"], SPLITS), ("filter", filters, FILTERS)):
-        if unknown := sorted(set(given) - set(known)):
-            raise UsageError(f"unknown {name} {unknown[0]!r}; choose from {', '.join(known)}")
-    kept = [
+    for name, names, choices in (
+        ("split", [split or "train"], SPLITS),
+        ("filter", filters, FILTERS),
+    ):
+        if unknown := sorted(set(names) - set(choices)):
+            raise UsageError(f"unknown {name} {unknown[0]!r}; choose from {', '.join(choices)}")
+    accepted = [
         canvas
-        for record in read_records(folder)
+        for record in read_records(directory)
         for canvas in record.canvases
         if split in {None, canvas.split}
         and canvas.rejected.keys().isdisjoint(filters)
         and (classes is None or canvas.subject_class in classes)
     ]
-    return [canvas for group in by_photo(kept)[:photos] for canvas in group]
+    return [canvas for group in group_by_photo(accepted)[:photos] for canvas in group]
 
 
-def by_photo(canvases: Iterable[Canvas]) -> list[list[Canvas]]:
-    """Each photo's canvases together: an epoch takes one from each."""
+def group_by_photo(canvases: Iterable[Canvas]) -> list[list[Canvas]]:
+    """Group canvases by source photo. An epoch samples one from each group."""
     groups: defaultdict[str, list[Canvas]] = defaultdict(list)
     for canvas in canvases:
         groups[canvas.photo].append(canvas)
     return list(groups.values())
 
 
-def read_recipe(folder: Path) -> dict[str, Any]:
-    if not (folder / RECIPE_NAME).is_file():
-        raise UsageError(f"{folder}: not a training set; make one with 'anyratio lab factory'")
-    return _read_table(folder / RECIPE_NAME, "recipe")
+def read_recipe(directory: Path) -> dict[str, Any]:
+    """Return the settings in ``dataset.json``.
+
+    Raises:
+        UsageError: ``directory`` is not a training set.
+    """
+    if not (directory / RECIPE_NAME).is_file():
+        raise UsageError(f"{directory}: not a training set; make one with 'anyratio lab factory'")
+    return _read_table(directory / RECIPE_NAME, "recipe")
 
 
-def read_quality(folder: Path) -> dict[str, float]:
-    """Each scored canvas's chance of being bad, by its digest."""
-    path = folder / QUALITY_NAME
+def read_quality_scores(directory: Path) -> dict[str, float]:
+    """Return each scored canvas's probability of being bad, by digest."""
+    path = directory / QUALITY_NAME
     return _read_table(path, "bad") if path.is_file() else {}
 
 
-def record_files(folder: Path) -> Iterator[Path]:
-    return folder.rglob(f"[!.]*{RECORD_ENDING}")
+def iter_record_paths(directory: Path) -> Iterator[Path]:
+    """Yield the path of every photo's record."""
+    return directory.rglob(f"[!.]*{RECORD_SUFFIX}")
 
 
-def read_records(folder: Path) -> list[PhotoRecord]:
-    """Every finished photo once, the rejected ones too, in an order that ignores their names."""
-    read_recipe(folder)
-    quality = read_quality(folder)
+def read_records(directory: Path) -> list[PhotoRecord]:
+    """Return one record per finished photo, including rejected ones, ordered by digest."""
+    read_recipe(directory)
+    quality = read_quality_scores(directory)
     unique: dict[str, tuple[int, PhotoRecord]] = {}
-    for path in sorted(record_files(folder)):
+    for path in sorted(iter_record_paths(directory)):
         photo, fingerprint, record = _read_record(path, quality)
         unique.setdefault(photo, (fingerprint, record))
-    found = [unique[photo] for photo in sorted(unique)]
-    splits = keep_duplicates_together(
-        [record.split for _, record in found], [fingerprint for fingerprint, _ in found]
+    records = [unique[photo] for photo in sorted(unique)]
+    splits = merge_duplicate_splits(
+        [record.split for _, record in records], [fingerprint for fingerprint, _ in records]
     )
     return [
         replace(record, split=split, canvases=[replace(c, split=split) for c in record.canvases])
-        for (_, record), split in zip(found, splits, strict=True)
+        for (_, record), split in zip(records, splits, strict=True)
     ]
 
 
@@ -133,17 +151,17 @@ def _read_table(path: Path, key: str) -> dict[str, Any]:
 
 
 def _read_record(path: Path, quality: dict[str, float]) -> tuple[str, int, PhotoRecord]:
-    stem = path.name.removesuffix(RECORD_ENDING)
+    stem = path.name.removesuffix(RECORD_SUFFIX)
     with serialization.open_document(
         f"training set file ({path})", path.read_bytes(), DATASET_VERSION
     ) as data:
         SPLITS.index(data["split"])
         canvases = []
         for index, entry in enumerate(data["canvases"]):
-            image, mask = (path.with_name(stem + ending) for ending in file_endings(index))
+            image, mask = (path.with_name(stem + suffix) for suffix in get_file_suffixes(index))
             width, height = serialization.parse_integers(entry["size"])
             rejected = data["rejected"] | entry["rejected"]
-            if quality.get(entry["digest"], 0) > WORST_QUALITY:
+            if quality.get(entry["digest"], 0) > MAX_BAD_PROBABILITY:
                 rejected["quality"] = "looks badly painted"
             canvases.append(
                 Canvas(

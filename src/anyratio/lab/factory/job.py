@@ -1,4 +1,4 @@
-"""One photo through the factory: subject, caption, then each canvas."""
+"""The batch job that turns one photo into canvases: subject, caption, then outpainting."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from anyratio.core.scene import Scene
 from anyratio.image_io.encoding import encode_map
 from anyratio.imageops.arrays import Mask, Pixels
 from anyratio.imageops.resize import resize_map, resize_mask
-from anyratio.lab.factory import dataset, disguise, placement, splits, subjects
+from anyratio.lab.factory import border_augmentation, dataset, placement, splits, subjects
 from anyratio.lab.factory.recipe import Recipe
 from anyratio.lab.factory.subjects import Detector, Subject
 from anyratio.perception.finder import load_finder
@@ -31,31 +31,34 @@ Outpainter = Callable[[PaintJob, str], Pixels]  # takes the caption; returns the
 
 JPEG_QUALITY = 92
 DETECTOR_BYTES = 1 << 30
-FAINT = 0.3  # on the subject map
+MIN_SUBJECT_PROBABILITY = 0.3
 
 
 def paint_patches(job: PaintJob, caption: str) -> Pixels:
+    """Outpaint with PatchMatch, ignoring ``caption``."""
     from anyratio.render import patchmatch
 
     return patchmatch.paint(job)
 
 
-class Source(NamedTuple):
-    """What is placed on a canvas: a photo's proxy, or a part of it."""
+class CanvasSource(NamedTuple):
+    """The pixels placed on a canvas: a photo's proxy, or a window of it."""
 
     rgb: Pixels
-    barred: Mask
+    exclusion_mask: Mask
     subject: Subject
-    own_mask: bool
+    is_user_mask: bool
 
-    def part(self, window: Box) -> "Source":
+    def crop(self, window: Box) -> "CanvasSource":
         box = self.subject.box and self.subject.box.intersect(window)
         x, y = window[:2]
         subject = self.subject._replace(
             box=box.inset(-x, -y, x, y) if box and box.area else None,
             mask=self.subject.mask[window.slices],
         )
-        return Source(self.rgb[window.slices], self.barred[window.slices], subject, self.own_mask)
+        return CanvasSource(
+            self.rgb[window.slices], self.exclusion_mask[window.slices], subject, self.is_user_mask
+        )
 
     @property
     def size(self) -> Size:
@@ -64,7 +67,11 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class FactoryJob(Job):
-    """The parts go to worker processes: each is a module's function or a frozen dataclass."""
+    """Generates one photo's canvases.
+
+    ``detector``, ``captioner`` and ``painter`` are pickled for worker processes, so each must be a
+    module-level function or a frozen dataclass.
+    """
 
     recipe: Recipe
     photos: Path = field(compare=False)
@@ -78,14 +85,14 @@ class FactoryJob(Job):
 
     def __call__(self, path: Path) -> JobResult:
         try:
-            return self._done(path, self._files(path))
+            return self._make_result(path, self._make_files(path))
         except ModelError as error:
-            done = self.make_failure(path, str(error))
-            done.outputs[0].row["fatal"] = True  # every other photo would fail alike
-            return done
+            result = self.make_failure(path, str(error))
+            result.outputs[0].row["fatal"] = True  # every other photo would fail alike
+            return result
 
     def make_failure(self, path: Path, error: str) -> JobResult:
-        return self._done(path, {}, error)
+        return self._make_result(path, {}, error)
 
     def get_dependencies(self, path: Path) -> Sequence[Path]:
         if self.masks is None:
@@ -93,7 +100,7 @@ class FactoryJob(Job):
         return [self.masks / path.relative_to(self.photos).with_suffix(".png")]
 
     def compute_fingerprint(self) -> str:
-        # Days of painting must outlive an upgrade; any canvas of this format is still a good one.
+        # Constant across upgrades: any canvas of this format version stays valid.
         return f"training set {dataset.DATASET_VERSION}"
 
     def estimate_memory(self, pixels: int) -> int:
@@ -106,81 +113,90 @@ class FactoryJob(Job):
     def requires_gpu(self) -> bool:
         return self.on_gpu
 
-    def _files(self, path: Path) -> dict[str, bytes]:
-        name, photo = path.relative_to(self.photos), compute_digest(path.read_bytes())
-        group = name.parts[0] if self.recipe.split_by_folder and name.parent.parts else photo
-        split = splits.draw_split(group)
+    def _make_files(self, path: Path) -> dict[str, bytes]:
+        name, digest = path.relative_to(self.photos), compute_digest(path.read_bytes())
+        group = name.parts[0] if self.recipe.split_by_folder and name.parent.parts else digest
+        split = splits.assign_split(group)
         if self.recipe.control and split == "train":
             return {}
 
-        own_mask = next(iter(self.get_dependencies(path)), None)
-        if own_mask and not own_mask.is_file():
-            raise PhotoError(f"its mask, {own_mask}, is missing")
-        scene = api.analyse(path, subject=own_mask)
-        source = self._source(scene)
+        user_mask = next(iter(self.get_dependencies(path)), None)
+        if user_mask and not user_mask.is_file():
+            raise PhotoError(f"its mask, {user_mask}, is missing")
+        scene = api.analyse(path, subject=user_mask)
+        source = self._make_source(scene)
         reason = source.subject.rejected
-        count = self.recipe.canvases if self.recipe.keep_rejected or not reason else 0
-        caption = self.captioner(source.rgb) if self.captioner and count else ""
+        canvas_count = self.recipe.canvases if self.recipe.keep_rejected or not reason else 0
+        caption = self.captioner(source.rgb) if self.captioner and canvas_count else ""
         files: dict[str, bytes] = {}
         canvases = []
-        for index in range(count):
-            rng = np.random.default_rng([self.recipe.seed, int(photo, 16), index])
+        for index in range(canvas_count):
+            rng = np.random.default_rng([self.recipe.seed, int(digest, 16), index])
             window: Box | None = Box.from_size(source.size)
             if self.recipe.control:
-                window = placement.bad_part(source.size, source.subject.box, rng)
+                window = placement.sample_control_window(source.size, source.subject.box, rng)
             if window is None:
                 break
-            image, mask, entry = self._canvas(source.part(window), caption, rng)
-            files.update(zip(dataset.file_endings(index), (image, mask), strict=True))
+            image, mask, entry = self._paint_canvas(source.crop(window), caption, rng)
+            files.update(zip(dataset.get_file_suffixes(index), (image, mask), strict=True))
             canvases.append(entry)
         record = {
             "version": dataset.DATASET_VERSION,
-            "photo": photo,
+            "photo": digest,
             "source": name.as_posix(),
-            "fingerprint": f"{splits.fingerprint(scene.proxy):016x}",
+            "fingerprint": f"{splits.compute_perceptual_hash(scene.proxy):016x}",
             "split": split,
             "class": source.subject.name,
             "rejected": {"subject": reason} if reason else {},
             "caption": caption,
             "canvases": canvases,
         }
-        # Last, so that a reader never finds a record without its pictures.
-        files[dataset.RECORD_ENDING] = f"{serialization.dumps(record)}\n".encode()
+        # Written last, so that a reader never finds a record without its images.
+        files[dataset.RECORD_SUFFIX] = f"{serialization.dumps(record)}\n".encode()
         return files
 
-    def _done(self, path: Path, files: dict[str, bytes], error: str | None = None) -> JobResult:
+    def _make_result(
+        self, path: Path, files: dict[str, bytes], error: str | None = None
+    ) -> JobResult:
         row = {"input": str(path), "output": None, "error": error}
         return JobResult([JobOutput("canvases", row, files)])
 
-    def _source(self, scene: Scene) -> Source:
-        # Less than a fit would bar: paint that avoids all doubtful parts is emptier than the photo.
-        barred = regions.dilate_mask(
+    def _make_source(self, scene: Scene) -> CanvasSource:
+        # A smaller exclusion mask than fit's, which would leave the margins too empty.
+        exclusion_mask = regions.dilate_mask(
             regions.compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80
         )
         if self.detector and not scene.has_user_mask:
             faces = [face.rescale_outward(scene.size, scene.proxy_size) for face in scene.faces]
-            found = self.detector(scene.proxy)
-            subject = subjects.named_subject(scene.subject, found, self.recipe.classes, faces)
-            for box, name in found:
+            detections = self.detector(scene.proxy)
+            subject = subjects.select_detected_subject(
+                scene.subject, detections, self.recipe.classes, faces
+            )
+            for box, name in detections:
                 if name == subject.name and box != subject.box:
-                    barred[box.slices] = (
-                        True  # the map may miss a lesser one, and copies would count
-                    )
+                    # The map may miss a smaller instance, whose copies would be extra subjects.
+                    exclusion_mask[box.slices] = True
         else:
-            subject = subjects.unnamed_subject(scene.subject, own=scene.has_user_mask)
-        return Source(scene.proxy, barred, subject, scene.has_user_mask)
+            subject = subjects.select_salient_subject(
+                scene.subject, is_user_mask=scene.has_user_mask
+            )
+        return CanvasSource(scene.proxy, exclusion_mask, subject, scene.has_user_mask)
 
-    def _canvas(
-        self, source: Source, caption: str, rng: np.random.Generator
+    def _paint_canvas(
+        self, source: CanvasSource, caption: str, rng: np.random.Generator
     ) -> tuple[bytes, bytes, dict[str, Any]]:
-        job, placed = self._lay_out(source, rng)
+        job, placed_subject = self._make_paint_job(source, rng)
         label = Box(*job.inner)
         if self.recipe.disguise:
-            painted = self.painter(disguise.move_border(job, placed.box, rng), caption)
-            painted = disguise.degrade(painted, label, placed.box, rng)
+            painted = self.painter(
+                border_augmentation.randomize_border(job, placed_subject.box, rng), caption
+            )
+            painted = border_augmentation.degrade_canvas(painted, label, placed_subject.box, rng)
         else:
             painted = self.painter(job, caption)
-        subject = self._find_again(painted, placed, label, own=source.own_mask)
+        subject = self._redetect_subject(
+            painted, placed_subject, label, is_user_mask=source.is_user_mask
+        )
         image = io.BytesIO()
         Image.fromarray(painted).save(image, "JPEG", quality=JPEG_QUALITY)
         entry = {
@@ -192,42 +208,59 @@ class FactoryJob(Job):
         }
         return image.getvalue(), encode_map(subject.mask), entry
 
-    def _lay_out(self, source: Source, rng: np.random.Generator) -> tuple[PaintJob, Subject]:
+    def _make_paint_job(
+        self, source: CanvasSource, rng: np.random.Generator
+    ) -> tuple[PaintJob, Subject]:
         # The patch painter cannot continue a subject, whose straight cut would mark the frame.
-        flush = placement.running_off(source.subject.mask > 0.5)
+        flush_sides = placement.find_truncated_sides(source.subject.mask > 0.5)
         if not self.recipe.disguise or self.recipe.painter != "patch":
-            flush = placement.NO_SIDES
-        size, label = placement.place(source.size, self.recipe.side, rng, flush)
+            flush_sides = placement.NO_SIDES
+        size, label = placement.sample_placement(source.size, self.recipe.side, rng, flush_sides)
 
-        def laid(values: Any) -> Any:
+        def place_on_canvas(values: Any) -> Any:
             canvas = np.zeros((size[1], size[0], *values.shape[2:]), values.dtype)
             canvas[label.slices] = values
             return canvas
 
         rgb = Image.fromarray(source.rgb).resize(label.size, Image.Resampling.BILINEAR)
         job = PaintJob(
-            canvas=laid(np.asarray(rgb)),
-            hole=~laid(np.ones(label.size[::-1], bool)),
-            barred=laid(resize_mask(source.barred, label.size)),
+            canvas=place_on_canvas(np.asarray(rgb)),
+            hole=~place_on_canvas(np.ones(label.size[::-1], bool)),
+            barred=place_on_canvas(resize_mask(source.exclusion_mask, label.size)),
             inner=label,
             reference=source.rgb,
             seed=int(rng.integers(2**31)),
         )
         box, (x, y) = source.subject.box, label[:2]
         box = box and box.rescale_outward(source.size, label.size).inset(x, y, -x, -y)
-        mask = laid(resize_map(source.subject.mask, label.size))
-        mask[mask < FAINT] = 0  # a haze that ends at the frame would give it away
+        mask = place_on_canvas(resize_map(source.subject.mask, label.size))
+        mask[mask < MIN_SUBJECT_PROBABILITY] = (
+            0  # low values that end at the frame would leak the label
+        )
         return job, Subject(box, source.subject.name, mask, None)
 
-    def _find_again(self, painted: Pixels, placed: Subject, label: Box, *, own: bool) -> Subject:
-        subject, named = load_finder()(painted).subject, placed.name != dataset.ANY_SUBJECT
-        # Patches leave the subject as it was, so the detector, which is slow, has nothing to add.
-        unchanged = self.recipe.painter == "patch"
-        if self.detector and named and not unchanged:
-            found = [box for box, name in self.detector(painted) if name == placed.name]
+    def _redetect_subject(
+        self, painted: Pixels, placed_subject: Subject, label: Box, *, is_user_mask: bool
+    ) -> Subject:
+        subject, has_class = (
+            load_finder()(painted).subject,
+            placed_subject.name != dataset.ANY_SUBJECT,
+        )
+        # PatchMatch does not change the subject, so the slow detector is not rerun.
+        is_subject_unchanged = self.recipe.painter == "patch"
+        if self.detector and has_class and not is_subject_unchanged:
+            detections = [
+                box for box, name in self.detector(painted) if name == placed_subject.name
+            ]
         else:
-            found = subjects.pieces(subject)
-        known = own or (named and unchanged)
-        seen = subjects.subject_on_canvas(subject, found, placed, label, known=known)
-        # A map of a patch-painted canvas would outline the real part.
-        return placed._replace(rejected=seen.rejected) if unchanged else seen
+            detections = subjects.find_component_boxes(subject)
+        is_position_known = is_user_mask or (has_class and is_subject_unchanged)
+        canvas_subject = subjects.match_subject_on_canvas(
+            subject, detections, placed_subject, label, is_position_known=is_position_known
+        )
+        # The subject map of a PatchMatch canvas would outline the source photo.
+        return (
+            placed_subject._replace(rejected=canvas_subject.rejected)
+            if is_subject_unchanged
+            else canvas_subject
+        )

@@ -1,7 +1,7 @@
-"""The factory's pretrained parts. Each loads on first use, once for each process.
+"""The factory's pretrained models. Each loads on first use, once per process.
 
-``source`` is a Hugging Face id or a folder. The device does not count as a setting, so a run
-may resume on another.
+``source`` is a Hugging Face id or a directory. The device is not part of the recipe, so a run may
+resume on another.
 """
 
 import math
@@ -27,16 +27,16 @@ from anyratio.render.pretrained import (
 from anyratio.runtime import resources
 
 # The published settings.
-CONFIDENCE = 0.5
-GUIDANCE = 4.0
+MIN_DETECTION_CONFIDENCE = 0.5
+GUIDANCE_SCALE = 4.0
 NEGATIVE_PROMPT = (
     "unrealistic, unnatural, collage, multiple images, ugly, deformed, disfigured, watermark, "
     "signature, picture-frame, image border, photo album, photo gallery"
 )
 
-# The side of a square of as many pixels as the detector sees.
-FULL_SIDE, QUICK_SIDE = 800, 384
-CAPTION_TOKENS = 40
+# The square root of the detector's input area, in pixels.
+FULL_DETECTOR_SIDE, FAST_DETECTOR_SIDE = 800, 384
+MAX_CAPTION_TOKENS = 40
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Detr:
     """Any object detector that transformers can load."""
 
     source: str
-    side: int = QUICK_SIDE
+    side: int = FAST_DETECTOR_SIDE
     device: str = field(default="cpu", compare=False)
 
-    def classes(self) -> list[str]:
+    def list_classes(self) -> list[str]:
         validate_model_source(self.source)
         with translate_model_errors(f"cannot load the detector {self.source}", "lab"):
             from transformers import AutoConfig
@@ -55,7 +55,7 @@ class Detr:
             return sorted(set(AutoConfig.from_pretrained(self.source).id2label.values()) - {"N/A"})
 
     def __call__(self, rgb: Pixels) -> list[Detection]:
-        processor, model = _load(
+        processor, model = _load_transformers_model(
             "AutoImageProcessor", "AutoModelForObjectDetection", self.source, self.device
         )
         with translate_model_errors("detection failed", "lab"):
@@ -64,29 +64,33 @@ class Detr:
             size = {"height": math.ceil(height * scale), "width": math.ceil(width * scale)}
             inputs = processor(images=Image.fromarray(rgb), size=size, return_tensors="pt")
             outputs = model(**inputs.to(model.device, model.dtype))
-            (found,) = processor.post_process_object_detection(outputs, CONFIDENCE, [rgb.shape[:2]])
-        whole = Box.from_size((width, height))
+            (result,) = processor.post_process_object_detection(
+                outputs, MIN_DETECTION_CONFIDENCE, [rgb.shape[:2]]
+            )
+        image_box = Box.from_size((width, height))
         detections = (
-            Detection(Box(*map(round, box)).intersect(whole), model.config.id2label[label])
-            for box, label in zip(found["boxes"].tolist(), found["labels"].tolist(), strict=True)
+            Detection(Box(*map(round, box)).intersect(image_box), model.config.id2label[label])
+            for box, label in zip(result["boxes"].tolist(), result["labels"].tolist(), strict=True)
         )
         return [detection for detection in detections if detection.box.area]
 
 
 @dataclass(frozen=True)
 class Blip2:
+    """A BLIP-2 captioner with greedy decoding."""
+
     source: str
     device: str = field(default="auto", compare=False)
 
     def __call__(self, rgb: Pixels) -> str:
-        processor, model = _load(
+        processor, model = _load_transformers_model(
             "Blip2Processor", "Blip2ForConditionalGeneration", self.source, self.device
         )
         with translate_model_errors("captioning failed", "lab"):
             inputs = processor(images=Image.fromarray(rgb), return_tensors="pt")
             tokens = model.generate(
                 **inputs.to(model.device, model.dtype),
-                max_new_tokens=CAPTION_TOKENS,
+                max_new_tokens=MAX_CAPTION_TOKENS,
                 do_sample=False,
             )
             return str(processor.batch_decode(tokens, skip_special_tokens=True)[0]).strip()
@@ -94,12 +98,14 @@ class Blip2:
 
 @dataclass(frozen=True)
 class StableDiffusion:
+    """A Stable Diffusion inpainting pipeline."""
+
     source: str
     steps: int
     device: str = field(default="auto", compare=False)
 
     def __call__(self, job: PaintJob, caption: str) -> Pixels:
-        """The photo is not pasted back, since the join would show where its frame is."""
+        """Outpaint the canvas. The photo is not pasted back: a seam would leak the label."""
         pipeline = _load_inpainter(self.source, self.device)
         with translate_model_errors("outpainting failed"):
             import torch
@@ -112,7 +118,7 @@ class StableDiffusion:
                 height=job.hole.shape[0],
                 width=job.hole.shape[1],
                 num_inference_steps=self.steps,
-                guidance_scale=GUIDANCE,
+                guidance_scale=GUIDANCE_SCALE,
                 generator=torch.Generator("cpu").manual_seed(job.seed),
                 output_type="np",
             )
@@ -121,7 +127,7 @@ class StableDiffusion:
         return np.rint(convert_finite_image(output) * 255).astype(np.uint8)
 
 
-def _prepare(device: str) -> tuple[str, Any]:
+def _configure_torch(device: str) -> tuple[str, Any]:
     import torch
     from transformers.utils import logging
 
@@ -132,14 +138,16 @@ def _prepare(device: str) -> tuple[str, Any]:
 
 
 @cache
-def _load(processor_class: str, model_class: str, source: str, device: str) -> tuple[Any, Any]:
+def _load_transformers_model(
+    processor_class: str, model_class: str, source: str, device: str
+) -> tuple[Any, Any]:
     validate_model_source(source)
     with translate_model_errors(f"cannot load {source} on the device {device!r}", "lab"):
         import transformers
 
-        device, precision = _prepare(device)
+        device, dtype = _configure_torch(device)
         processor = getattr(transformers, processor_class).from_pretrained(source)
-        model = getattr(transformers, model_class).from_pretrained(source, dtype=precision)
+        model = getattr(transformers, model_class).from_pretrained(source, dtype=dtype)
         return processor, model.requires_grad_(False).to(device)
 
 
@@ -149,7 +157,7 @@ def _load_inpainter(source: str, device: str) -> Any:
     with translate_model_errors(f"cannot load {source} on the device {device!r}"):
         from diffusers import StableDiffusionInpaintPipeline
 
-        device, precision = _prepare(device)
-        pipeline = StableDiffusionInpaintPipeline.from_pretrained(source, dtype=precision)
+        device, dtype = _configure_torch(device)
+        pipeline = StableDiffusionInpaintPipeline.from_pretrained(source, dtype=dtype)
         pipeline.set_progress_bar_config(disable=True)
         return pipeline.to(device)

@@ -1,4 +1,4 @@
-"""Everything that decides what the factory makes of a photo."""
+"""The settings of the factory and its quality classifier. Field names are stored keys."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,16 +8,16 @@ from anyratio.core.errors import UsageError
 PainterName = Literal["patch", "diffusion"]
 
 SIDE_STEP = 64  # a diffusion model's coarsest cell
-LARGEST_SIDE = 512
+MAX_SIDE = 512
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """``detector``, ``captioner`` and ``inpainter`` are each a Hugging Face id or a folder."""
+    """``detector``, ``captioner`` and ``inpainter`` are each a Hugging Face id or a directory."""
 
     seed: int = 0
     canvases: int = 5  # for each photo
-    side: int = LARGEST_SIDE
+    side: int = MAX_SIDE
     classes: tuple[str, ...] = ()  # with none, the subject is whatever the subject map shows
     detector: str = "facebook/detr-resnet-50"
     painter: PainterName = "patch"
@@ -30,14 +30,14 @@ class Recipe:
     control: bool = False  # paint a badly composed part of each held-out photo
 
     def __post_init__(self) -> None:
-        if self.side % SIDE_STEP or not SIDE_STEP <= self.side <= LARGEST_SIDE:
+        if self.side % SIDE_STEP or not SIDE_STEP <= self.side <= MAX_SIDE:
             raise UsageError(
-                f"the side must be a multiple of {SIDE_STEP} up to {LARGEST_SIDE}, not {self.side}"
+                f"the side must be a multiple of {SIDE_STEP} up to {MAX_SIDE}, not {self.side}"
             )
 
 
 @dataclass(frozen=True, kw_only=True)
-class QualityRecipe:
+class QualityConfig:
     """How the quality classifier is trained. The defaults are the paper's."""
 
     backbone: str = "resnet50"

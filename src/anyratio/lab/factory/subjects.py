@@ -1,4 +1,4 @@
-"""A photo's subject, and GenCrop's two filters on it: before painting, and after."""
+"""Select a photo's subject, and apply GenCrop's subject filters before and after outpainting."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -11,27 +11,29 @@ from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 from anyratio.lab.factory.dataset import ANY_SUBJECT
 
 # The paper's thresholds.
-MOST_SUBJECTS = 5
-LEAST_HEIGHT, MOST_AREA = 0.1, 0.8  # of the frame
-SAME_SUBJECT = 0.25  # IoU
-OUTSIDE = 0.01  # IoU with the label
-LARGEST_OUTSIDE, LARGEST_ANYWHERE = 0.25, 2.0  # times the subject's area
+MAX_SUBJECT_COUNT = 5
+MIN_SUBJECT_HEIGHT, MAX_SUBJECT_AREA = 0.1, 0.8  # of the frame
+MIN_MATCH_IOU = 0.25
+MAX_OUTSIDE_IOU = 0.01  # IoU with the label
+MAX_OUTSIDE_AREA, MAX_DETECTION_AREA = 0.25, 2.0  # times the subject's area
 
-_SOLID, _SURE = 0.5, 0.7  # on the subject map
-_SPECK = 0.002  # of the picture
-_SAME_OBJECT = 0.7  # IoU; DETR often reports one car as a truck too
-_SHOULDERS = 1.5  # face heights from the top of the face
-_LEAST_FILL = 0.1  # of a detected box; a subject map that covers less has missed the subject
+_FOREGROUND_THRESHOLD, _CONFIDENT_THRESHOLD = 0.5, 0.7  # on the subject map
+_MIN_COMPONENT_AREA = 0.002  # of the image
+_DUPLICATE_IOU = 0.7  # IoU; DETR often reports one car as a truck too
+_SHOULDER_DEPTH = 1.5  # face heights from the top of the face
+_MIN_MAP_COVERAGE = 0.1  # of a detected box; a subject map that covers less has missed the subject
 
 
 class Detection(NamedTuple):
+    """A detected object: its box in pixels and its class name."""
+
     box: Box
     name: str
 
 
 class Detector(Protocol):
     def __call__(self, rgb: Pixels) -> list[Detection]:
-        """Every object found with confidence, of whatever class."""
+        """Return every confident detection, of any class, in an ``(H, W, 3)`` image."""
 
 
 class Subject(NamedTuple):
@@ -41,111 +43,137 @@ class Subject(NamedTuple):
     rejected: str | None  # the filter's reason
 
 
-def pieces(subject: FloatArray) -> list[Box]:
-    """The boxes of a subject map's separate parts, without specks and doubts."""
-    parts, _ = ndimage.label(subject > _SOLID)
-    sure = np.bincount(parts[subject > _SURE], minlength=parts.max() + 1)
+def find_component_boxes(subject: FloatArray) -> list[Box]:
+    """Return the boxes of an ``(H, W)`` subject map's large, confident connected components."""
+    components, _ = ndimage.label(subject > _FOREGROUND_THRESHOLD)
+    confident_areas = np.bincount(
+        components[subject > _CONFIDENT_THRESHOLD], minlength=components.max() + 1
+    )
     return [
         Box(columns.start, rows.start, columns.stop, rows.stop)
-        for part, (rows, columns) in enumerate(ndimage.find_objects(parts), 1)
-        if sure[part] >= _SPECK * subject.size
+        for index, (rows, columns) in enumerate(ndimage.find_objects(components), 1)
+        if confident_areas[index] >= _MIN_COMPONENT_AREA * subject.size
     ]
 
 
-def bounds(mask: Mask) -> Box | None:
-    return _around(
+def compute_mask_bounds(mask: Mask) -> Box | None:
+    """Return the bounding box of an ``(H, W)`` bool mask, or None if it is empty."""
+    return _compute_union(
         [Box(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(mask.view("u1"))]
     )
 
 
-def unnamed_subject(subject: FloatArray, *, own: bool) -> Subject:
-    """All that the map shows, as one subject. The user's ``own`` mask has no specks."""
-    found = pieces(subject)
-    box = bounds(subject > _SOLID) if own else _around(found)
-    reason = _framing_fault(box, 1 if own else len(found), _size(subject))
+def select_salient_subject(subject: FloatArray, *, is_user_mask: bool) -> Subject:
+    """Treat the entire map as one subject. Small components count only in a user's mask."""
+    found = find_component_boxes(subject)
+    box = (
+        compute_mask_bounds(subject > _FOREGROUND_THRESHOLD)
+        if is_user_mask
+        else _compute_union(found)
+    )
+    reason = _find_rejection_reason(box, 1 if is_user_mask else len(found), _get_size(subject))
     return Subject(box, ANY_SUBJECT, subject if box else np.zeros_like(subject), reason)
 
 
-def named_subject(
+def select_detected_subject(
     subject: FloatArray,
     detections: Sequence[Detection],
     classes: Sequence[str],
     faces: Sequence[Box],
 ) -> Subject:
-    """The largest instance of the wanted classes, with the map cut to its box."""
-    wanted = [found for found in detections if found.name in classes]
-    if not wanted:
+    """Select the largest detection of ``classes``, and apply the subject filter.
+
+    Args:
+        subject: The ``(H, W)`` subject map; the result's mask is zero outside the detection.
+        detections: Of all classes, in the map's pixels.
+        classes: The requested class names.
+        faces: In the map's pixels.
+    """
+    candidates = [found for found in detections if found.name in classes]
+    if not candidates:
         return Subject(None, ANY_SUBJECT, np.zeros_like(subject), "no subject")
-    box, name = max(wanted, key=lambda found: found.box.area)
-    mask = _cut(subject, box)
-    reason = _framing_fault(box, sum(found.name == name for found in wanted), _size(subject))
-    if name == "person" and not any(_head_and_shoulders(face, box) for face in faces):
+    box, name = max(candidates, key=lambda found: found.box.area)
+    mask = _zero_outside_box(subject, box)
+    reason = _find_rejection_reason(
+        box, sum(found.name == name for found in candidates), _get_size(subject)
+    )
+    if name == "person" and not any(_has_head_and_shoulders(face, box) for face in faces):
         reason = reason or "no head and shoulders"
-    others = [found.box for found in detections if _iou(found.box, box) < _SAME_OBJECT]
+    others = [found.box for found in detections if _compute_iou(found.box, box) < _DUPLICATE_IOU]
     if name == "car" and any(other.area > box.area for other in others):
         reason = reason or "the car is not the largest object"
-    if np.mean(mask[box.slices] > _SOLID) < _LEAST_FILL:
+    if np.mean(mask[box.slices] > _FOREGROUND_THRESHOLD) < _MIN_MAP_COVERAGE:
         reason = reason or "the subject map misses it"
     return Subject(box, name, mask, reason)
 
 
-def subject_on_canvas(
-    subject: FloatArray, found: Sequence[Box], placed: Subject, label: Box, *, known: bool
+def match_subject_on_canvas(
+    subject: FloatArray,
+    found: Sequence[Box],
+    placed_subject: Subject,
+    label: Box,
+    *,
+    is_position_known: bool,
 ) -> Subject:
-    """Find the ``placed`` subject again among the boxes ``found`` on the painted canvas.
+    """Match the placed subject on an outpainted canvas, and apply the extra-subject filter.
 
-    If its place is ``known``, only look for others outside the frame.
+    Args:
+        subject: The canvas's ``(H, W)`` subject map.
+        found: Boxes detected on the canvas.
+        placed_subject: The source photo's subject, in canvas pixels.
+        label: The source photo's box on the canvas.
+        is_position_known: Skip matching, and only look for extra subjects outside ``label``.
     """
-    original = placed.box
+    original = placed_subject.box
     if original is None:
-        return placed
-    outside = [box for box in found if _iou(box, label) < OUTSIDE]
-    crowded = any(box.area > LARGEST_OUTSIDE * original.area for box in outside)
-    reason = "another subject outside the frame" if crowded else None
-    if known:
-        return placed._replace(rejected=reason)
-    if placed.name == ANY_SUBJECT:
-        same = _around([box for box in found if box.intersect(original).area])
-        found = [*found, same] if same else found
-    best = max(found, key=lambda box: _iou(box, original), default=None)
-    if best is None or _iou(best, original) <= SAME_SUBJECT:
-        return placed._replace(rejected="the subject is lost")
-    if any(box.area > LARGEST_ANYWHERE * original.area for box in found):
+        return placed_subject
+    outside = [box for box in found if _compute_iou(box, label) < MAX_OUTSIDE_IOU]
+    has_extra_subject = any(box.area > MAX_OUTSIDE_AREA * original.area for box in outside)
+    reason = "another subject outside the frame" if has_extra_subject else None
+    if is_position_known:
+        return placed_subject._replace(rejected=reason)
+    if placed_subject.name == ANY_SUBJECT:
+        merged = _compute_union([box for box in found if box.intersect(original).area])
+        found = [*found, merged] if merged else found
+    best = max(found, key=lambda box: _compute_iou(box, original), default=None)
+    if best is None or _compute_iou(best, original) <= MIN_MATCH_IOU:
+        return placed_subject._replace(rejected="the subject is lost")
+    if any(box.area > MAX_DETECTION_AREA * original.area for box in found):
         reason = reason or "a subject of twice the size"
-    mask = subject if placed.name == ANY_SUBJECT else _cut(subject, best)
-    return Subject(best, placed.name, mask, reason)
+    mask = subject if placed_subject.name == ANY_SUBJECT else _zero_outside_box(subject, best)
+    return Subject(best, placed_subject.name, mask, reason)
 
 
-def _framing_fault(box: Box | None, count: int, size: Size) -> str | None:
+def _find_rejection_reason(box: Box | None, count: int, size: Size) -> str | None:
     if box is None:
         return "no subject"
-    if count > MOST_SUBJECTS:
+    if count > MAX_SUBJECT_COUNT:
         return "too many subjects"
-    if box.size[1] < LEAST_HEIGHT * size[1]:
+    if box.size[1] < MIN_SUBJECT_HEIGHT * size[1]:
         return "the subject is too small"
-    if box.area > MOST_AREA * size[0] * size[1]:
+    if box.area > MAX_SUBJECT_AREA * size[0] * size[1]:
         return "the subject is too large"
     return None
 
 
-def _head_and_shoulders(face: Box, person: Box) -> bool:
+def _has_head_and_shoulders(face: Box, person: Box) -> bool:
     inside = face.intersect(person).area > face.area / 2
-    return inside and person.y1 >= face.y0 + _SHOULDERS * face.size[1]
+    return inside and person.y1 >= face.y0 + _SHOULDER_DEPTH * face.size[1]
 
 
-def _around(boxes: Sequence[Box]) -> Box | None:
+def _compute_union(boxes: Sequence[Box]) -> Box | None:
     return Box.from_union(boxes) if boxes else None
 
 
-def _cut(subject: FloatArray, box: Box) -> FloatArray:
-    cut = np.zeros_like(subject)
-    cut[box.slices] = subject[box.slices]
-    return cut
+def _zero_outside_box(subject: FloatArray, box: Box) -> FloatArray:
+    masked = np.zeros_like(subject)
+    masked[box.slices] = subject[box.slices]
+    return masked
 
 
-def _iou(first: Box, second: Box) -> float:
+def _compute_iou(first: Box, second: Box) -> float:
     return float(compute_box_iou(np.array([first], float), np.array([second], float))[0, 0])
 
 
-def _size(values: FloatArray) -> Size:
+def _get_size(values: FloatArray) -> Size:
     return values.shape[1], values.shape[0]

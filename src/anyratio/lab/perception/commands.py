@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from anyratio.lab.cropper.commands import Device, Out
+from anyratio.lab.cropper.commands import DeviceOption, OutputOption
 from anyratio.lab.perception.config import CPU_BATCH_SIZE, CPU_STEPS, TrainingConfig
 
 _Directories = list[Path] | None
@@ -36,22 +36,22 @@ def train_subject(
     faceless: Annotated[
         _Directories, _make_directory_option("Photos known to hold no human face.")
     ] = None,
-    out: Out = Path("runs/subject"),
+    out: OutputOption = Path("runs/subject"),
     backbone: Annotated[str, Option(help="A timm model.")] = TrainingConfig.backbone,
     teacher: Annotated[str, Option(help="A timm vision transformer.")] = TrainingConfig.teacher,
-    device: Device = "cpu",
+    device: DeviceOption = "cpu",
     steps: Annotated[
         int | None, Option(min=1, help=f"[default: {TrainingConfig.steps}; CPU: {CPU_STEPS}]")
     ] = None,
     seed: int = TrainingConfig.seed,
 ) -> None:
     """Train the subject finder and export it to DIR/weights. Run it again to resume."""
-    from anyratio.lab.cropper.train import device_of
+    from anyratio.lab.cropper.train import resolve_device
     from anyratio.lab.perception.datasets import read_datasets
     from anyratio.lab.perception.export import export_finder
     from anyratio.lab.perception.train import train_network
 
-    torch_device = device_of(device)
+    torch_device = resolve_device(device)
     is_cpu = torch_device.type == "cpu"
     config = TrainingConfig(
         backbone=backbone,
@@ -80,7 +80,7 @@ def train_subject(
 def export_subject(
     run: Annotated[Path, Argument(help="A training run's directory.")],
     photos: Annotated[Path, _make_directory_option("Photos on which ONNX must agree with torch.")],
-    out: Out,
+    out: OutputOption,
 ) -> None:
     """Export a run's latest checkpoint, finished or not."""
     from anyratio.lab.perception.export import export_finder

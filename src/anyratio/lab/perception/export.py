@@ -9,10 +9,10 @@ from torch.nn import functional
 
 from anyratio.core.errors import ModelError
 from anyratio.image_io.source import Photo
-from anyratio.lab.exporting import store_as_halves, trace, write_model
+from anyratio.lab.checkpoints import read_checkpoint
+from anyratio.lab.onnx_export import store_weights_as_float16, trace_to_onnx, write_model
 from anyratio.lab.perception.datasets import list_photos
 from anyratio.lab.perception.network import PerceptionNetwork, normalize_pixels
-from anyratio.lab.runs import read_checkpoint
 from anyratio.lab.subject.network import SubjectNet
 from anyratio.perception.preprocess import compute_network_size, make_network_input
 from anyratio.runtime.onnx_session import open_session
@@ -77,8 +77,10 @@ def export_finder(run_directory: Path, photo_directory: Path, output_directory: 
     side = checkpoint["recipe"]["side"]
     graph = (_Version1Graph if "average" in checkpoint else _PerceptionGraph)(checkpoint).eval()
     inputs = {"pixels": torch.zeros(1, side, side, 3, dtype=torch.uint8)}
-    model = trace(graph, inputs, list(graph.output_names), {"pixels": {1: "height", 2: "width"}})
-    store_as_halves(model.graph)
+    model = trace_to_onnx(
+        graph, inputs, list(graph.output_names), {"pixels": {1: "height", 2: "width"}}
+    )
+    store_weights_as_float16(model.graph)
     weights = model.SerializeToString()
 
     session = open_session(weights)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from anyratio.core.errors import ModelError, UsageError
+from anyratio.lab.checkpoints import read_resumable_checkpoint, write_checkpoint
 from anyratio.lab.perception.config import TrainingConfig
 from anyratio.lab.perception.labels import LabeledPhoto
 from anyratio.lab.perception.network import PerceptionNetwork, TeacherNetwork
@@ -20,7 +21,6 @@ from anyratio.lab.perception.pseudo_labels import complete_labels, label_animal_
 from anyratio.lab.perception.store import PhotoStore, decode_planes
 from anyratio.lab.perception.synthetic_text import OverlayRenderer
 from anyratio.lab.perception.trainer import Trainer
-from anyratio.lab.runs import resumed, write_checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def train_network(
         UsageError: There is no photo or usable font, or the run has other settings.
         ModelError: A pretrained model cannot be loaded, or training diverged.
     """
-    saved = resumed(run_directory, _CHECKPOINT_KIND, asdict(config))
+    saved = read_resumable_checkpoint(run_directory, _CHECKPOINT_KIND, asdict(config))
     if not photos:
         raise UsageError("no labeled photos to train on")
     renderer = OverlayRenderer(font_directory, config.side)

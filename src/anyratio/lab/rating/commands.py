@@ -13,21 +13,21 @@ from anyratio.lab.rating.criteria import RUBRICS
 
 
 def rating_sheet(
-    originals: Annotated[Path, typer.Argument(help="The folder of original photos.")],
+    originals: Annotated[Path, typer.Argument(help="The directory of original photos.")],
     methods: Annotated[
         list[str],
         typer.Option(
-            "--method", metavar="NAME=FOLDER", help="A method and its results. Repeat for each."
+            "--method", metavar="NAME=DIR", help="A method and its results. Repeat for each."
         ),
     ],
     out: Annotated[Path, typer.Option("--out", "-o", help="Where sheet/ and key.json go.")],
     criteria: Annotated[
         str, typer.Option(help=f"Whose questions to ask: {' or '.join(RUBRICS)}.")
     ] = "prunerepaint",
-    seed: Annotated[int, typer.Option(help="Decides the shuffle.")] = 0,
+    seed: Annotated[int, typer.Option(help="Seeds the shuffle.")] = 0,
 ) -> None:
     """Write a blinded, shuffled page on which people rate each method's results."""
-    sheet = rating.write_sheet(originals, _named_folders(methods), out, criteria, seed)
+    sheet = rating.write_sheet(originals, _parse_method_directories(methods), out, criteria, seed)
     for reason in sheet.left_out:
         typer.echo(f"Left out {reason}", err=True)
     typer.echo(f"Items: {sheet.items}. Give raters {sheet.page.parent} and keep {sheet.key}.")
@@ -60,13 +60,13 @@ def rating_tally(
     )
 
 
-def _named_folders(pairs: list[str]) -> dict[str, Path]:
-    folders: dict[str, Path] = {}
+def _parse_method_directories(pairs: list[str]) -> dict[str, Path]:
+    directories: dict[str, Path] = {}
     for pair in pairs:
-        name, _, folder = pair.partition("=")
-        if not (name and folder):
-            raise UsageError(f"--method takes NAME=FOLDER, not {pair!r}")
-        if name in folders:
+        name, _, directory = pair.partition("=")
+        if not (name and directory):
+            raise UsageError(f"--method takes NAME=DIR, not {pair!r}")
+        if name in directories:
             raise UsageError(f"the method {name!r} is given twice")
-        folders[name] = Path(folder).expanduser()  # not every shell expands ~ after =
-    return folders
+        directories[name] = Path(directory).expanduser()  # not every shell expands ~ after =
+    return directories

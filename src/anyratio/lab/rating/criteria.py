@@ -1,4 +1,4 @@
-"""What raters are asked, after the human study of each paper."""
+"""The rating questions, modeled on each paper's human study."""
 
 from dataclasses import dataclass
 
@@ -53,7 +53,7 @@ RUBRICS = {
         instructions="Each version is a crop of the original. Say which mistakes it makes. "
         "A crop may make several, or none.",
         choices=("0 no", "1 yes"),
-        meaning="share of crops that make the mistake; lower is better",
+        meaning="fraction of crops that make the mistake; lower is better",
         criteria=(
             Criterion(
                 "subject_cut",
@@ -85,7 +85,12 @@ RUBRICS = {
 }
 
 
-def rubric_named(name: str) -> Rubric:
+def get_rubric(name: str) -> Rubric:
+    """Return the rubric called ``name``.
+
+    Raises:
+        UsageError: There is none.
+    """
     if name not in RUBRICS:
         raise UsageError(f"criteria {name!r} is not one of {', '.join(RUBRICS)}")
     return RUBRICS[name]
