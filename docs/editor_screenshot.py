@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from PIL import Image
-from samples import sample
+from samples import get_sample_path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
@@ -21,7 +21,7 @@ WIDTH = 1360
 
 def upload(name: str) -> dict:
     """Enlarged, since the samples are so small that every result would be flagged for that."""
-    photo, buffer = Image.open(sample(name)), io.BytesIO()
+    photo, buffer = Image.open(get_sample_path(name)), io.BytesIO()
     photo.resize((4 * photo.width, 4 * photo.height)).save(buffer, "JPEG", quality=95)
     return {"name": f"{Path(name).stem}.jpg", "mimeType": "", "buffer": buffer.getvalue()}
 

@@ -1,4 +1,4 @@
-"""Copy scikit-image's bundled sample photos into a folder: python docs/samples.py DIR"""
+"""Copy scikit-image's bundled sample photos into a directory: python docs/samples.py DIR"""
 
 import shutil
 import sys
@@ -15,12 +15,12 @@ NAMES = [
 ]
 
 
-def sample(name: str) -> Path:
+def get_sample_path(name: str) -> Path:
     return Path(str(files("skimage.data") / name))
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    folder.mkdir(parents=True, exist_ok=True)
+    directory = Path(sys.argv[1])
+    directory.mkdir(parents=True, exist_ok=True)
     for name in NAMES:
-        shutil.copy(sample(name), folder)
+        shutil.copy(get_sample_path(name), directory)

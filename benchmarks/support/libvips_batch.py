@@ -1,4 +1,4 @@
-"""libvips doing anyratio's job: python libvips_folder.py IN OUT PROCESSES WxH..."""
+"""The batch benchmark's libvips peer: python libvips_batch.py IN OUT PROCESSES WxH..."""
 
 import multiprocessing
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import pyvips
 
 
-def renditions(path):
+def write_renditions(path):
     for size in sys.argv[4:]:
         width, height = map(int, size.split("x"))
         crop = pyvips.Image.thumbnail(str(path), width, height=height, crop="attention")
@@ -17,4 +17,4 @@ def renditions(path):
 if __name__ == "__main__":
     Path(sys.argv[2]).mkdir(exist_ok=True)
     with multiprocessing.get_context("spawn").Pool(int(sys.argv[3])) as pool:
-        pool.map(renditions, sorted(Path(sys.argv[1]).iterdir()), chunksize=1)
+        pool.map(write_renditions, sorted(Path(sys.argv[1]).iterdir()), chunksize=1)

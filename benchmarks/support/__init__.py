@@ -1,0 +1,1 @@
+"""Datasets, peer tools, timers and result output that the benchmarks share."""
