@@ -54,12 +54,16 @@ def divide_by_weight(weighted_sum: FloatArray, weight: FloatArray) -> FloatArray
     return weighted_sum * reciprocal[..., None]
 
 
-def interpolate_push_pull(values: FloatArray, known: Mask) -> FloatArray:
+def interpolate_push_pull(
+    values: FloatArray, known: Mask, *, antialias: bool = False
+) -> FloatArray:
     """Fill unknown elements smoothly from a pyramid of the known ones (Gortler et al., 1996).
 
     Args:
         values: Shape (H, W, C); finite, also where unknown.
         known: Shape (H, W); True where ``values`` is kept.
+        antialias: Whether to blur before each downsampling. It is slower, but elements beside
+            the known ones then take their values from those alone.
 
     Returns:
         Shape (H, W, C): ``values`` itself if all are known, and zeros if none is.
@@ -68,8 +72,12 @@ def interpolate_push_pull(values: FloatArray, known: Mask) -> FloatArray:
         return values
     if not known.any():
         return np.zeros_like(values)
-    count = downsample_sum(known)
-    means = divide_by_weight(downsample_sum(values * known[..., None]), count)
-    filled = blur_binomial(upsample_nearest(interpolate_push_pull(means, count > 0), known.shape))
+    weights, sums = known.astype(np.float32), values * known[..., None]
+    if antialias:
+        weights, sums = blur_binomial(weights), blur_binomial(sums)
+    weights = downsample_sum(weights)
+    means = divide_by_weight(downsample_sum(sums), weights)
+    coarse = interpolate_push_pull(means, weights > 0, antialias=antialias)
+    filled = blur_binomial(upsample_nearest(coarse, known.shape))
     np.copyto(filled, values, where=known[..., None])
     return filled

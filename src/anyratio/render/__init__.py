@@ -1,1 +1,1 @@
-"""Photo and Plan to pixels."""
+"""Rendering: a source and a plan in, output frames out."""

@@ -1,4 +1,4 @@
-"""The painter that a fill names, and the two that need no search."""
+"""The blur and color painters, and the lookup from a fill name to its painter."""
 
 import pkgutil
 
@@ -11,31 +11,33 @@ from anyratio.core.protocols import Painter, PaintJob
 from anyratio.imageops.arrays import Pixels
 from anyratio.imageops.resize import resize_image
 
-_BACKDROP_SIDE = 96
-_BACKDROP_BLUR = 6  # of those pixels: enough that no face can be made out
+_BLUR_LONG_SIDE = 96  # pixels; the blur runs at this size
+_BLUR_SIGMA = 6  # pixels at that size; faces become unrecognizable
 
 
 def paint_blur(job: PaintJob) -> Pixels:
-    """A backdrop of the photo itself, enlarged to cover the canvas and blurred."""
+    """Return the photo, scaled to cover the canvas and blurred, in the shape of ``job.canvas``."""
     height, width = job.hole.shape
     x0, y0, x1, y1 = job.inner
-    stride = max(1, min(x1 - x0, y1 - y0) // (2 * _BACKDROP_SIDE))
+    stride = max(1, min(x1 - x0, y1 - y0) // (2 * _BLUR_LONG_SIDE))
     photo = Image.fromarray(job.canvas[y0:y1:stride, x0:x1:stride])
-    scale = _BACKDROP_SIDE / max(width, height)
-    small = ImageOps.fit(photo, (max(1, round(width * scale)), max(1, round(height * scale))))
-    if small.mode == "RGBA":
-        small = small.convert("RGBa")
-    blurred = small.filter(ImageFilter.GaussianBlur(_BACKDROP_BLUR)).convert(photo.mode)
+    scale = _BLUR_LONG_SIDE / max(width, height)
+    downscaled = ImageOps.fit(photo, (max(1, round(width * scale)), max(1, round(height * scale))))
+    if downscaled.mode == "RGBA":
+        downscaled = downscaled.convert("RGBa")
+    blurred = downscaled.filter(ImageFilter.GaussianBlur(_BLUR_SIGMA)).convert(photo.mode)
     return np.asarray(resize_image(blurred, (width, height)))
 
 
 def make_color_painter(color: tuple[int, ...]) -> Painter:
-    def paint(job: PaintJob) -> Pixels:
-        _, width, channels = job.canvas.shape
-        job.canvas[:] = np.tile(np.array(color[:channels], np.uint8), (width, 1))
+    """Return a painter that fills the canvas with ``color``: RGBA, 0..255, in its color space."""
+
+    def paint_color(job: PaintJob) -> Pixels:
+        _, width, channel_count = job.canvas.shape
+        job.canvas[:] = np.tile(np.array(color[:channel_count], np.uint8), (width, 1))
         return job.canvas
 
-    return paint
+    return paint_color
 
 
 def load_painter(fill: str) -> Painter:

@@ -12,7 +12,13 @@ from anyratio.imageops.arrays import FloatArray
 
 
 @contextmanager
-def translate_model_errors(what_failed: str, extra: str = "diffusion") -> Iterator[None]:
+def translate_model_errors(context: str, extra: str = "diffusion") -> Iterator[None]:
+    """Convert any exception from the model libraries to ModelError.
+
+    Args:
+        context: The failed operation, which starts the message.
+        extra: The package extra to recommend after an ImportError.
+    """
     try:
         yield
     except ImportError as error:
@@ -21,22 +27,33 @@ def translate_model_errors(what_failed: str, extra: str = "diffusion") -> Iterat
         ) from error
     except Exception as error:  # torch, diffusers and the hub client share no base class
         # Only CUDA has a class for exhausted memory; MPS and the CPU raise RuntimeError.
-        signs = ("out of memory", "allocate memory", "not enough memory")
-        if isinstance(error, MemoryError) or any(sign in str(error) for sign in signs):
+        oom_phrases = ("out of memory", "allocate memory", "not enough memory")
+        if isinstance(error, MemoryError) or any(phrase in str(error) for phrase in oom_phrases):
             raise ModelError(
-                f"{what_failed}: out of memory; use fewer workers, or another device ({error!r})"
+                f"{context}: out of memory; use fewer workers, or another device ({error!r})"
             ) from error
-        raise ModelError(f"{what_failed}: {error}") from error
+        raise ModelError(f"{context}: {error}") from error
 
 
 def validate_model_source(source: str) -> None:
-    """The libraries would take a mistyped folder for an id and blame the network."""
+    """Raise ModelError if ``source`` is a path to no directory.
+
+    The libraries would treat it as a Hugging Face id and report a network error.
+    """
     if (Path(source).is_absolute() or source.startswith(".")) and not Path(source).is_dir():
-        raise ModelError(f"cannot load a model: there is no folder {source}")
+        raise ModelError(f"cannot load a model: directory {source} does not exist")
 
 
 def select_device_and_dtype(device: str, dtype: str = "auto") -> tuple[str, Any]:
-    """Settle either one that is "auto"."""
+    """Resolve "auto" values.
+
+    Args:
+        device: A torch device, or "auto" for the first available of CUDA, MPS and CPU.
+        dtype: A torch dtype name, or "auto" for float16 on CUDA and float32 elsewhere.
+
+    Returns:
+        The device name and the ``torch.dtype``.
+    """
     import torch
 
     if device == "auto":
@@ -48,11 +65,17 @@ def select_device_and_dtype(device: str, dtype: str = "auto") -> tuple[str, Any]
 
 
 def convert_finite_image(output: Any) -> FloatArray:
-    """A pipeline's picture. Ask it for floats: 8-bit output would turn NaN into black."""
-    picture: FloatArray = output.images[0]
-    if not np.isfinite(picture).all():
+    """Return the first image of a diffusers pipeline's output, of shape (H, W, 3), in 0..1.
+
+    Call the pipeline with ``output_type="np"``: 8-bit output converts NaN to black.
+
+    Raises:
+        ModelError: If any value is not finite.
+    """
+    image: FloatArray = output.images[0]
+    if not np.isfinite(image).all():
         raise ModelError(
-            "the diffusion model returned NaN: its weights are damaged, or they overflow in "
+            "the diffusion model returned NaN: its weights are corrupt, or they overflow in "
             "half precision (try ANYRATIO_DIFFUSION_DTYPE=float32)"
         )
-    return picture
+    return image

@@ -1,4 +1,4 @@
-"""The one renderer: window, shrink, margins, paint."""
+"""The renderer for every method: crop, shrink, add margins, paint."""
 
 import numpy as np
 from PIL import Image
@@ -11,26 +11,36 @@ from anyratio.core.protocols import Painter, PaintJob, Source
 from anyratio.imageops.resize import resize_image, resize_mask
 
 _MAX_PIXEL_ART_SIDE, _MAX_PIXEL_ART_COLORS = 256, 32
-_REFERENCE_AREA = 256 * 256
-_STRIPE_AREA = (
-    250_000  # pixels moved between Pillow and NumPy at a time, so that they stay in cache
-)
+_REFERENCE_AREA = 256 * 256  # pixels
+_STRIP_AREA = 250_000  # pixels copied between Pillow and NumPy at a time, to stay in cache
 
 
-def render_frames(photo: Source, plan: Plan, painter: Painter | None) -> list[Image.Image]:
-    """Every frame of the photo through the plan."""
-    frames = (_reshape(frame, plan) for frame in photo.decode_frames(plan.scale))
+def render_frames(source: Source, plan: Plan, painter: Painter | None) -> list[Image.Image]:
+    """Apply a plan to every frame of a source.
+
+    Args:
+        source: The photo, of size ``plan.source_size``.
+        plan: The geometry and the fill.
+        painter: Paints margins and ``plan.repaint``; None only if the plan has neither.
+
+    Returns:
+        One RGB or RGBA image of ``plan.size`` per source frame.
+
+    Raises:
+        ModelError: If the painter fails, or returns the wrong shape or dtype.
+    """
+    frames = (_transform_frame(frame, plan) for frame in source.decode_frames(plan.scale))
     if not plan.paints:
         return list(frames)
     assert painter is not None
-    reference = photo.make_thumbnail(_REFERENCE_AREA).convert("RGB")
-    results = [_paint(next(frames), plan, painter, reference)]
+    reference = source.make_thumbnail(_REFERENCE_AREA).convert("RGB")
+    results = [_paint_holes(next(frames), plan, painter, reference)]
     for frame in frames:
-        # A blur changes smoothly with the picture. Any other paint would flicker, so it is held.
+        # Most fills would flicker if repainted, so they reuse the first frame's paint.
         results.append(
-            _paint(frame, plan, painter, reference)
+            _paint_holes(frame, plan, painter, reference)
             if get_fill_spec(plan.fill).is_per_frame
-            else _restore(results[0].copy(), frame, plan)
+            else _paste_source_pixels(results[0].copy(), frame, plan)
         )
     return results
 
@@ -41,61 +51,67 @@ def _is_pixel_art(image: Image.Image) -> bool:
     return max(image.size) <= _MAX_PIXEL_ART_SIDE and image.getcolors(max_colors) is not None
 
 
-def _reshape(source: Image.Image, plan: Plan) -> Image.Image:
+def _transform_frame(source: Image.Image, plan: Plan) -> Image.Image:
+    """Crop, scale and shrink a frame to ``plan.inner.size``."""
     window = plan.box.rescale(plan.source_size, source.size)
-    full_size = plan.window_size == plan.box.size and source.size == plan.source_size
-    if plan.shrink is None and plan.paints and full_size and plan.box.size == source.size:
-        picture = source  # painting only reads it
+    is_unscaled = plan.window_size == plan.box.size and source.size == plan.source_size
+    if plan.shrink is None and plan.paints and is_unscaled and plan.box.size == source.size:
+        image = source  # painting only reads it
     elif plan.shrink is None and plan.scale >= 2 and _is_pixel_art(source):
-        picture = source.resize(plan.window_size, Image.Resampling.NEAREST, window)
+        image = source.resize(plan.window_size, Image.Resampling.NEAREST, window)
     elif plan.shrink is None:
-        picture = resize_image(source, plan.window_size, window)
+        image = resize_image(source, plan.window_size, window)
     else:
-        from anyratio.render.warp import shrink  # numba loads only for a shrink
+        from anyratio.render.warp import apply_shrink  # lazy: it imports numba
 
-        if full_size:
-            picture = shrink(source, plan.box, plan)  # spares a full-size copy
+        if is_unscaled:
+            image = apply_shrink(source, plan.box, plan)  # avoids a full-size copy
         else:
-            picture = shrink(
+            image = apply_shrink(
                 resize_image(source, plan.window_size, window),
                 Box.from_size(plan.window_size),
                 plan,
             )
     color = parse_fill_color(plan.fill)
-    return picture.convert("RGBA") if plan.paints and color and color[3] < 255 else picture
+    return image.convert("RGBA") if plan.paints and color and color[3] < 255 else image
 
 
-def _paint(
-    picture: Image.Image, plan: Plan, painter: Painter, reference: Image.Image
+def _paint_holes(
+    image: Image.Image, plan: Plan, painter: Painter, reference: Image.Image
 ) -> Image.Image:
     inner, hole = plan.inner, plan.invented()
     if not hole.any():  # the margins round to nothing at this size
-        return picture.copy()
-    canvas = np.zeros((*hole.shape, len(picture.getbands())), np.uint8)
-    for stripe in _stripes(picture.size):
-        canvas[inner.slices][stripe.slices] = np.asarray(picture.crop(stripe))
+        return image.copy()
+    canvas = np.zeros((*hole.shape, len(image.getbands())), np.uint8)
+    for strip in _split_into_strips(image.size):
+        canvas[inner.slices][strip.slices] = np.asarray(image.crop(strip))
     barred = np.zeros_like(hole) if plan.barred is None else plan.transform_array(plan.barred)
     painted = painter(PaintJob(canvas, hole, barred, inner, np.asarray(reference), plan.seed))
     if getattr(painted, "shape", None) != canvas.shape or painted.dtype != np.uint8:
-        raise ModelError(f"the painter must return a uint8 array of shape {canvas.shape}")
-    del canvas, barred  # at 50 megapixels these weigh on the peak
+        actual = f"{painted.dtype} {painted.shape}" if isinstance(painted, np.ndarray) else painted
+        raise ModelError(
+            f"the painter must return a uint8 array of shape {canvas.shape}, got {actual}"
+        )
+    del canvas, barred  # lowers peak memory
 
-    result = Image.new(picture.mode, plan.size, None)
-    for stripe in _stripes(plan.size):
-        if hole[stripe.slices].any():
-            result.paste(Image.fromarray(painted[stripe.slices]), stripe[:2])
-    return _restore(result, picture, plan)
+    result = Image.new(image.mode, plan.size, None)
+    for strip in _split_into_strips(plan.size):
+        if hole[strip.slices].any():
+            result.paste(Image.fromarray(painted[strip.slices]), strip[:2])
+    return _paste_source_pixels(result, image, plan)
 
 
-def _stripes(size: Size) -> list[Box]:
+def _split_into_strips(size: Size) -> list[Box]:
     width, height = size
-    rows = 1 + _STRIPE_AREA // width
-    return [Box(0, top, width, min(top + rows, height)) for top in range(0, height, rows)]
+    row_count = 1 + _STRIP_AREA // width
+    return [Box(0, top, width, min(top + row_count, height)) for top in range(0, height, row_count)]
 
 
-def _restore(painted: Image.Image, picture: Image.Image, plan: Plan) -> Image.Image:
-    """Put the real pixels back."""
+def _paste_source_pixels(painted: Image.Image, image: Image.Image, plan: Plan) -> Image.Image:
+    """Overwrite ``painted`` with ``image`` everywhere outside the holes, in place."""
     inner = plan.inner
-    real = None if plan.repaint is None else Image.fromarray(~resize_mask(plan.repaint, inner.size))
-    painted.paste(picture, inner[:2], real)
+    source_mask = (
+        None if plan.repaint is None else Image.fromarray(~resize_mask(plan.repaint, inner.size))
+    )
+    painted.paste(image, inner[:2], source_mask)
     return painted

@@ -1,7 +1,8 @@
-"""The decorator for every compiled loop, and where its machine code is kept between runs.
+"""The decorator for every numba kernel, and the on-disk cache of their machine code.
 
-numba's own cache fails where it finds nowhere to write, cannot read a read-only folder, trusts
-any folder, and loads most of the compiler before each look-up. So this one takes its place.
+The cache replaces ``cache=True`` through numba's private interface. numba's own cache imports most
+of the compiler even on a hit (see docs/architecture.md), raises if no directory is writable,
+cannot read a read-only directory, and loads code from directories that other users can write to.
 """
 
 import functools
@@ -23,116 +24,128 @@ from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-log = logging.getLogger("anyratio.core.kernels")  # the documented logger name
+logger = logging.getLogger("anyratio.core.kernels")  # the documented logger name
 
-_OPTIONS = {
+_NUMBA_OPTIONS = {
     "nogil": True,
     "fastmath": True,
-    "error_model": "numpy",  # a test for division by zero would stop vectorisation
+    "error_model": "numpy",  # a check for division by zero would prevent vectorization
     "no_cfunc_wrapper": True,
-    "_nrt": False,  # no reference counts, so views are free and compiling is quicker
+    "_nrt": False,  # no reference counting: array views are free, and compilation is faster
 }
 
 
 def jit_kernel(function: Function) -> Function:
-    """Compile at the first call, and keep the result for later processes.
+    """Compile a function at its first call, and cache the machine code for later processes.
 
-    A kernel cannot allocate, so callers pass in the arrays that it fills. It must not meet
-    infinities, and may call only kernels of its own file.
+    Args:
+        function: It cannot allocate arrays, and its values must be finite (``fastmath``). It may
+            call only kernels in the same file, because only that file invalidates the cache.
+
+    Returns:
+        A numba dispatcher with the same signature, which releases the GIL.
     """
-    compiled = numba.njit(**_OPTIONS)(function)
-    compiled._cache = _Cache(function)
-    return cast(Function, compiled)
+    dispatcher = numba.njit(**_NUMBA_OPTIONS)(function)
+    dispatcher._cache = _KernelCache(function)
+    return cast(Function, dispatcher)
 
 
-class _Cache:
-    """What numba asks of a cache, with one file for each kernel, signature and machine."""
+class _KernelCache:
+    """numba's cache interface, with one file per kernel, signature and CPU type."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.source = Path(function.__code__.co_filename)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        for folder in _folders(self.source):
+        for directory in _iterate_cache_directories(self.source):
             with suppress(OSError):
-                stored = (folder / self._name(signature, context)).read_bytes()
-                seal, code = stored[:32], stored[32:]
-                if seal == self._seal(code):
+                stored = (directory / self._get_file_name(signature, context)).read_bytes()
+                checksum, code = stored[:32], stored[32:]
+                if checksum == self._compute_checksum(code):
                     return CompileResult._rebuild(context, *pickle.loads(code))
-        _announce()
+        _warn_compiling()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         code = dumps(result._reduce())
-        for folder in _folders(self.source):
-            path = folder / self._name(signature, result.target_context)
-            draft = path.with_suffix(f".{os.urandom(8).hex()}")  # others may be compiling too
+        for directory in _iterate_cache_directories(self.source):
+            path = directory / self._get_file_name(signature, result.target_context)
+            temporary_path = path.with_suffix(f".{os.urandom(8).hex()}")  # unique per writer
             with suppress(OSError):
                 try:
-                    draft.write_bytes(self._seal(code) + code)
-                    draft.replace(path)
+                    temporary_path.write_bytes(self._compute_checksum(code) + code)
+                    temporary_path.replace(path)
                     return
                 finally:
-                    draft.unlink(missing_ok=True)
-        _lament()
+                    temporary_path.unlink(missing_ok=True)
+        _warn_cache_unwritable()
 
-    def _name(self, signature: Any, context: Any) -> str:
+    def _get_file_name(self, signature: Any, context: Any) -> str:
         machine = context.codegen().magic_tuple(), sys.implementation.cache_tag
         key = repr((self.source, signature, machine, numba.config.BOUNDSCHECK))
         digest = hashlib.sha256(key.encode()).hexdigest()
         return f"{self.source.stem}.{self.function.__name__}-{digest[:16]}.kernel"
 
-    def _seal(self, code: bytes) -> bytes:
-        """A digest that no longer matches once the code is damaged or out of date."""
-        names = self.function.__globals__.items()
-        constants = [item for item in names if type(item[1]) in (int, float)]  # imported ones too
-        recipe = repr((numba.__version__, _OPTIONS, constants)).encode()
-        return hashlib.sha256(recipe + self.source.read_bytes() + code).digest()
+    def _compute_checksum(self, code: bytes) -> bytes:
+        """Hash the machine code with its inputs, to detect both corruption and staleness."""
+        global_items = self.function.__globals__.items()
+        constants = [
+            item for item in global_items if type(item[1]) in (int, float)
+        ]  # imported ones too
+        configuration = repr((numba.__version__, _NUMBA_OPTIONS, constants)).encode()
+        return hashlib.sha256(configuration + self.source.read_bytes() + code).digest()
 
 
-def _folders(source: Path) -> Iterator[Path]:
-    """Where machine code may be kept, best first. Each is made only if it is reached."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        yield from _if_private(Path(chosen, "anyratio"))
-    # Whoever can write here could as well plant Python's own bytecode.
-    beside = source.with_name("__pycache__")
+def _iterate_cache_directories(source: Path) -> Iterator[Path]:
+    """Yield cache directories in order of preference, creating each on demand."""
+    if configured_root := os.environ.get("NUMBA_CACHE_DIR"):
+        yield from _yield_if_private(Path(configured_root, "anyratio"))
+    # No ownership check: Python already trusts the bytecode in this directory.
+    pycache = source.with_name("__pycache__")
     with suppress(OSError):
-        beside.mkdir(exist_ok=True)
-    yield beside
-    with suppress(RuntimeError):  # a user with no home
-        caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-        yield from _if_private(Path(caches or Path.home() / ".cache", "anyratio"))
-    with suppress(FileNotFoundError):  # no temporary folder can be written to
-        user = "" if sys.platform == "win32" else f"-{os.geteuid()}"
-        yield from _if_private(Path(tempfile.gettempdir(), f"anyratio{user}"))
+        pycache.mkdir(exist_ok=True)
+    yield pycache
+    with suppress(RuntimeError):  # no home directory
+        user_cache_root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+        yield from _yield_if_private(Path(user_cache_root or Path.home() / ".cache", "anyratio"))
+    with suppress(FileNotFoundError):  # no writable temporary directory
+        user_suffix = "" if sys.platform == "win32" else f"-{os.geteuid()}"
+        yield from _yield_if_private(Path(tempfile.gettempdir(), f"anyratio{user_suffix}"))
 
 
-def _if_private(folder: Path) -> Iterator[Path]:
-    """The folder, unless another user could write to it or swap it for their own."""
+def _yield_if_private(directory: Path) -> Iterator[Path]:
+    """Create and yield ``directory``, unless another user could write to it or replace it."""
     try:
-        folder = folder.parent.resolve() / folder.name
-        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        folder.mkdir(0o700, exist_ok=True)
-        places = [place.lstat() for place in (folder, *folder.parents)]
+        directory = directory.parent.resolve() / directory.name
+        directory.parent.mkdir(0o700, parents=True, exist_ok=True)
+        directory.mkdir(0o700, exist_ok=True)
+        statuses = [status.lstat() for status in (directory, *directory.parents)]
     except OSError:
         return
-    if sys.platform != "win32":  # there, the defaults all lie in the user's own profile
-        for height, place in enumerate(places):
-            # In a sticky parent such as /tmp, only its owner can move an entry.
-            shared = place.st_mode & 0o022 and not (height and place.st_mode & stat.S_ISVTX)
-            if shared or place.st_uid not in (0, os.geteuid()) or not stat.S_ISDIR(place.st_mode):
+    if sys.platform != "win32":  # on Windows, the defaults are inside the user's profile
+        for depth, status in enumerate(statuses):
+            # In a sticky parent such as /tmp, only an entry's owner can rename it.
+            is_shared = status.st_mode & 0o022 and not (depth and status.st_mode & stat.S_ISVTX)
+            if (
+                is_shared
+                or status.st_uid not in (0, os.geteuid())
+                or not stat.S_ISDIR(status.st_mode)
+            ):
                 return
-    yield folder
+    yield directory
 
 
 @functools.cache
-def _announce() -> None:
-    log.warning("anyratio is compiling for this computer, which takes a few seconds on first use")
+def _warn_compiling() -> None:
+    logger.warning(
+        "anyratio is compiling for this computer, which takes a few seconds on first use"
+    )
 
 
 @functools.cache
-def _lament() -> None:
-    log.warning(
-        "anyratio will compile again on every run: set NUMBA_CACHE_DIR to a folder "
+def _warn_cache_unwritable() -> None:
+    logger.warning(
+        "anyratio will compile again on every run: set NUMBA_CACHE_DIR to a directory "
         "that only you can write to"
     )
