@@ -9,10 +9,10 @@ from anyratio.core.geometry import AXES, Axis, Box, orient_along_axis
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.imageops.arrays import FloatArray, Mask
+from anyratio.imageops.morphology import dilate_mask
 from anyratio.imageops.resize import smooth_map
 from anyratio.planning import regions, structure
 from anyratio.planning.faces import select_main_faces
-from anyratio.planning.regions import dilate_mask
 
 # A side is truncated if the subject, or the faint subject, covers this fraction of it.
 _MIN_CONTACT_FRACTION, _MIN_FAINT_CONTACT_FRACTION = 0.025, 0.3

@@ -10,9 +10,9 @@ from anyratio.core.scene import Scene
 from anyratio.core.shrink import FULL_SHIFT
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import Mask
+from anyratio.imageops.morphology import dilate_mask
 from anyratio.planning import borders, regions
 from anyratio.planning.faces import compute_face_regions, select_main_faces
-from anyratio.planning.regions import dilate_mask
 
 _LENGTH_LOSS_WEIGHT = 0.6  # a lost fraction of the subject's length, relative to one of its area
 _MIN_MASK_RETAINED_FRACTION = 0.98

@@ -7,6 +7,7 @@ import numpy as np
 from anyratio.core.geometry import Box
 from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.imageops.arrays import FloatArray, Mask
+from anyratio.imageops.morphology import dilate_mask
 from anyratio.planning.faces import compute_face_regions, select_main_faces
 
 FAINT_SUBJECT_THRESHOLD = 0.15
@@ -16,19 +17,6 @@ _SUBJECT_THRESHOLD, _SUBJECT_CORE_THRESHOLD = 0.5, 0.7
 _FAINT_TEXT_THRESHOLD, _TEXT_THRESHOLD, _TEXT_CORE_THRESHOLD = 0.3, 0.4, 0.93
 _FOCUS_RADIUS_FRACTION = 0.08  # of the photo's shorter side
 _PORTRAIT_BODY_WEIGHT = 0.06  # relative to a head or any other subject
-
-
-def dilate_mask(mask: Mask, radius: int) -> Mask:
-    """Dilate by a square, doubling the reach at each step."""
-    grown = mask.copy()
-    for view in (grown, grown.T):
-        reach = 0
-        while reach < radius:
-            step = min(reach + 1, radius - reach)
-            view[step:] |= view[:-step].copy(order="K")
-            view[:-step] |= view[step:].copy(order="K")
-            reach += step
-    return grown
 
 
 def rasterize_boxes(scene: Scene, boxes: Iterable[Box]) -> Mask:

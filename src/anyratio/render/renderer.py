@@ -88,7 +88,8 @@ def _paint_holes(
     barred = np.zeros_like(hole) if plan.barred is None else plan.transform_array(plan.barred)
     painted = painter(PaintJob(canvas, hole, barred, inner, np.asarray(reference), plan.seed))
     if getattr(painted, "shape", None) != canvas.shape or painted.dtype != np.uint8:
-        actual = f"{painted.dtype} {painted.shape}" if isinstance(painted, np.ndarray) else painted
+        is_array = isinstance(painted, np.ndarray)
+        actual = f"{painted.dtype} {painted.shape}" if is_array else type(painted).__name__
         raise ModelError(
             f"the painter must return a uint8 array of shape {canvas.shape}, got {actual}"
         )

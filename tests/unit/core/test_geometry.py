@@ -10,7 +10,6 @@ from PIL import Image
 
 import anyratio
 from anyratio import Plan, UsageError
-from anyratio.planning.regions import dilate_mask
 from tests.support.scenes import (
     compute_retained_fraction,
     contains_box,
@@ -159,13 +158,6 @@ def test_a_plan_refuses_a_photo_or_array_of_another_shape():
         anyratio.apply_plan(make_noise((30, 40)), plan)
     with pytest.raises(UsageError, match="shape"):
         plan.apply(np.zeros((40, 30)))
-
-
-@given(st.integers(0, 19), st.integers(0, 14), st.integers(0, 25))
-def test_growing_a_point_gives_a_square(x, y, radius):
-    square = max(0, x - radius), max(0, y - radius), x + radius + 1, y + radius + 1
-    grown = dilate_mask(make_box_mask((20, 15), (x, y, x + 1, y + 1)), radius)
-    assert np.array_equal(grown, make_box_mask((20, 15), square))
 
 
 @given(layouts(st.integers(40, 100)), ratios, ways, st.integers(2, 14))

@@ -19,6 +19,7 @@ from anyratio.core.protocols import PaintJob
 from anyratio.core.scene import Scene
 from anyratio.image_io.encoding import encode_map
 from anyratio.imageops.arrays import Mask, Pixels
+from anyratio.imageops.morphology import dilate_mask
 from anyratio.imageops.resize import resize_map, resize_mask
 from anyratio.lab.factory import border_augmentation, dataset, placement, splits, subjects
 from anyratio.lab.factory.recipe import Recipe
@@ -163,7 +164,7 @@ class FactoryJob(Job):
 
     def _make_source(self, scene: Scene) -> CanvasSource:
         # A smaller exclusion mask than fit's, which would leave the margins too empty.
-        exclusion_mask = regions.dilate_mask(
+        exclusion_mask = dilate_mask(
             regions.compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80
         )
         if self.detector and not scene.has_user_mask:

@@ -15,8 +15,8 @@ from anyratio.core.scene import Scene
 from anyratio.core.shrink import FULL_SHIFT, Shrink
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import FloatArray, Mask
+from anyratio.imageops.morphology import dilate_mask
 from anyratio.planning import regions, structure
-from anyratio.planning.regions import dilate_mask
 
 SALIENCY_FLOOR = 0.1
 # Energies are in gray levels, like the luma differences to which they are added.
