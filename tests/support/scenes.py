@@ -1,4 +1,4 @@
-"""Pictures and scenes whose right answers are known."""
+"""Synthetic images and scenes with known contents."""
 
 import io
 from importlib.resources import files
@@ -18,10 +18,10 @@ def make_noise(size, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), np.uint8)
 
 
-def encode_sample(picture, format, **options):
+def encode_sample(image, format, **options):
     buffer = io.BytesIO()
-    picture = Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
-    picture.save(buffer, format, **options)
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    image.save(buffer, format, **options)
     return buffer.getvalue()
 
 
@@ -33,19 +33,21 @@ def make_box_mask(size, *boxes):
 
 
 def make_scene(photo, subject=(), faces=(), text=()):
-    """A scene in which the subject, faces and lettering are the given boxes."""
+    """Return a scene whose subject, faces and text are the given boxes."""
     photo = make_noise(photo) if isinstance(photo, tuple) else photo
     size = photo.shape[1::-1]
 
-    def finder(rgb):
-        def layer(boxes):
-            full = Image.fromarray(make_box_mask(size, *boxes).astype(np.float32))
-            return np.asarray(full.resize(rgb.shape[1::-1], Image.Resampling.BOX))
+    def find_subjects(rgb):
+        def make_map(boxes):
+            mask = Image.fromarray(make_box_mask(size, *boxes).astype(np.float32))
+            return np.asarray(mask.resize(rgb.shape[1::-1], Image.Resampling.BOX))
 
         rows = [[*(np.array(face) / np.tile(size, 2)), 0.9] for face in faces]
-        return Findings(layer(subject), layer(text), np.array(rows, np.float32).reshape(-1, 5))
+        return Findings(
+            make_map(subject), make_map(text), np.array(rows, np.float32).reshape(-1, 5)
+        )
 
-    return anyratio.analyse(photo, finder=finder)
+    return anyratio.analyse(photo, finder=find_subjects)
 
 
 def contains_box(outer, inner):
@@ -53,19 +55,19 @@ def contains_box(outer, inner):
 
 
 def compute_retained_fraction(plan, box):
-    """The share of a box's pixels that a plan at source scale keeps."""
+    """Return the fraction of a box's pixels that a plan at source scale keeps."""
     mask = make_box_mask(plan.source_size, box)
     return plan.apply(mask).sum() / mask.sum()
 
 
 def locate_box(plan, box):
-    """Where a source box lies in the output, as slices."""
+    """Return the output rows and columns that a source box maps to."""
     ys, xs = np.nonzero(plan.apply(make_box_mask(plan.source_size, box)))
     return np.s_[ys.min() : ys.max() + 1, xs.min() : xs.max() + 1]
 
 
 def measure_duration(image):
-    """An animation's length in milliseconds; 0 for a still."""
+    """Return an animation's duration in milliseconds; 0 for a still."""
     total = 0
     for index in range(image.info.get("default_image", 0), getattr(image, "n_frames", 1)):
         image.seek(index)

@@ -1,1 +1,1 @@
-"""Photo to Scene: the proxy, the subject network and what is read from its output."""
+"""Analyze a photo's proxy: run the networks and decode their outputs."""

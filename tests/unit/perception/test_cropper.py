@@ -1,4 +1,4 @@
-"""The shipped cropper, as the planner meets it."""
+"""The shipped cropper, through the CropProposer protocol."""
 
 import shutil
 
@@ -19,20 +19,20 @@ from tests.support.scenes import load_sample, make_box_mask, make_noise
 CORNERS = np.array([[x, y, x + 0.6, y + 0.6] for y in (0, 0.4) for x in (0, 0.4)], np.float32)
 
 
-def seen(name):
+def load_cropper_inputs(name):
     scene = anyratio.analyse(load_sample(name))
     return scene.proxy, scene.subject
 
 
-def blob(box):
+def make_blob_inputs(box):
     mask = make_box_mask((400, 300), box)
     return np.where(mask[..., None], make_noise((400, 300)), np.uint8(150)), mask.astype(np.float32)
 
 
-@pytest.mark.parametrize("evenly_lit", [False, True])
-def test_a_mirrored_photo_gets_a_mirrored_answer(evenly_lit):
-    rgb, subject = seen("coffee.png")
-    if evenly_lit:
+@pytest.mark.parametrize("is_symmetric", [False, True])
+def test_cropper_mirrored_photo_gives_mirrored_output(is_symmetric):
+    rgb, subject = load_cropper_inputs("coffee.png")
+    if is_symmetric:
         rgb = np.maximum(rgb, rgb[:, ::-1])
     direct, mirrored = load_cropper()(rgb, subject), load_cropper()(rgb[:, ::-1], subject[:, ::-1])
     assert mirror_boxes(mirrored.box) == pytest.approx(direct.box, abs=1e-3)
@@ -40,16 +40,16 @@ def test_a_mirrored_photo_gets_a_mirrored_answer(evenly_lit):
 
 
 @pytest.mark.parametrize("corner", range(4))
-def test_the_window_and_the_box_go_to_the_subject(corner):
+def test_cropper_corner_subject_attracts_box_and_scores(corner):
     x, y = (50, 270)[corner % 2], (40, 190)[corner // 2]
-    composition = load_cropper()(*blob((x, y, x + 80, y + 70)))
+    composition = load_cropper()(*make_blob_inputs((x, y, x + 80, y + 70)))
     assert composition.scores(CORNERS).argmax() == corner
     box = composition.box * (400, 300, 400, 300)
     assert (box[:2] < (x, y)).all() and (box[2:] > (x + 80, y + 70)).all()
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2000, 1), (3, 900)])
-def test_any_shape_of_picture_or_box_gets_a_sound_answer(size):
+def test_cropper_degenerate_shapes_give_finite_output(size):
     composition = load_cropper()(make_noise(size), np.zeros(size[::-1], np.float32))
     x0, y0, x1, y1 = composition.box
     assert 0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1
@@ -57,44 +57,47 @@ def test_any_shape_of_picture_or_box_gets_a_sound_answer(size):
     assert composition.scores(np.zeros((0, 4))).shape == (0,)
 
 
-def test_a_box_scores_the_same_in_any_company():
-    composition = load_cropper()(*seen("coffee.png"))
-    alone = [composition.scores(box[None])[0] for box in CORNERS]
-    assert composition.scores(CORNERS) == pytest.approx(alone, abs=1e-4)
+def test_scores_batched_boxes_equal_single_boxes():
+    composition = load_cropper()(*load_cropper_inputs("coffee.png"))
+    single_scores = [composition.scores(box[None])[0] for box in CORNERS]
+    assert composition.scores(CORNERS) == pytest.approx(single_scores, abs=1e-4)
 
 
 @given(st.integers(1, 300), st.integers(1, 300))
-def test_padding_is_even_and_keeps_the_shape(width, height):
+def test_make_cropper_input_padding_is_symmetric_and_keeps_ratio(width, height):
     white = np.full((height, width, 3), 255, np.uint8)
     layers = make_cropper_input(white, np.ones((height, width), np.float32), 64, padded=True)
     inside = layers[..., 3] == 255
     assert np.array_equal(inside, inside[::-1, ::-1])
     assert np.array_equal(inside, layers[..., 0] == 255)
-    wanted = 64 * np.array([width, height]) / max(width, height)
-    assert [inside.any(0).sum(), inside.any(1).sum()] == pytest.approx(wanted, abs=2)
+    expected_size = 64 * np.array([width, height]) / max(width, height)
+    assert [inside.any(0).sum(), inside.any(1).sum()] == pytest.approx(expected_size, abs=2)
 
 
 @pytest.mark.parametrize("name", ["model.onnx", "scores.onnx"])
-def test_damaged_or_missing_weights_are_named(tmp_path, name):
-    folder = shutil.copytree(DEFAULT_CROPPER_DIRECTORY, tmp_path / "w")
-    (folder / name).write_bytes((DEFAULT_CROPPER_DIRECTORY / name).read_bytes()[:-1])
+def test_cropper_damaged_or_missing_weights_raise_with_file_name(tmp_path, name):
+    directory = shutil.copytree(DEFAULT_CROPPER_DIRECTORY, tmp_path / "w")
+    (directory / name).write_bytes((DEFAULT_CROPPER_DIRECTORY / name).read_bytes()[:-1])
     with pytest.raises(ModelError, match=f"{name} is damaged"):
-        OnnxCropper(folder)
-    (folder / name).unlink()
+        OnnxCropper(directory)
+    (directory / name).unlink()
     with pytest.raises(ModelError, match=name):
-        OnnxCropper(folder)
+        OnnxCropper(directory)
 
 
-def test_weights_of_the_other_kind_are_refused():
+def test_models_weights_of_other_kind_raise():
     with pytest.raises(ModelError, match="holds a subject finder, not a cropper"):
         OnnxCropper(finder.DEFAULT_FINDER_DIRECTORY)
     with pytest.raises(ModelError, match="holds a cropper, not a subject finder"):
         OnnxFinder(DEFAULT_CROPPER_DIRECTORY)
 
 
-def test_it_beats_every_rule_on_photos_that_it_never_saw(data):
+@pytest.mark.slow
+def test_cropper_held_out_photos_beats_every_baseline(data):
     examples = read_examples(data / "fcdb", "test")[:80]
     table = evaluate_croppers(examples, {"shipped": load_cropper()})[""]
     shipped = table.pop("shipped")
     for measure in ("IoU", "Placed, own size"):
-        assert np.mean(shipped[measure]) > max(np.mean(rule[measure]) for rule in table.values())
+        assert np.mean(shipped[measure]) > max(
+            np.mean(baseline[measure]) for baseline in table.values()
+        )

@@ -15,7 +15,7 @@ from tests.support.scenes import contains_box, encode_sample, load_sample
 FACE = (175, 55, 275, 178)  # the astronaut's
 
 
-def test_it_finds_the_astronaut_and_her_face():
+def test_finder_portrait_detects_subject_and_face():
     scene = anyratio.analyse(load_sample("astronaut.png"))
     assert scene.subject.dtype == np.float32
     assert 0 <= scene.subject.min() < 0.05 < 0.95 < scene.subject.max() <= 1
@@ -24,11 +24,11 @@ def test_it_finds_the_astronaut_and_her_face():
     assert contains_box(FACE, scene.focus * 2)
 
 
-def test_the_face_wins_over_bright_clothing():
+def test_crop_portrait_prefers_face_to_bright_clothing():
     assert contains_box(anyratio.fit(load_sample("astronaut.png"), "5:2", "crop").plan.box, FACE)
 
 
-def test_it_finds_every_face_of_a_group():
+def test_finder_group_detects_every_face():
     group = Image.new("RGB", (900, 600), "gray")
     for x, y in np.ndindex(5, 2):
         group.paste(
@@ -39,17 +39,17 @@ def test_it_finds_every_face_of_a_group():
 
 
 @pytest.mark.parametrize("name", ["coffee.png", "chelsea.png", "motorcycle_left.png"])
-def test_things_and_animals_have_no_face(name):
+def test_finder_objects_and_animals_have_no_main_face(name):
     assert anyratio.analyse(load_sample(name)).main_faces == []
 
 
 @pytest.mark.parametrize("name", ["grass.png", "gravel.png", "brick.png", "white", "black"])
-def test_no_subject_gives_a_weak_map(name):
-    picture = load_sample(name) if "." in name else Image.new("RGB", (600, 400), name)
-    assert anyratio.analyse(picture).subject.max() < 0.4
+def test_finder_texture_gives_weak_map(name):
+    image = load_sample(name) if "." in name else Image.new("RGB", (600, 400), name)
+    assert anyratio.analyse(image).subject.max() < 0.4
 
 
-def test_it_finds_lettering():
+def test_crop_slide_keeps_detected_text():
     slide = Image.new("RGB", (900, 500), "navy")
     ImageDraw.Draw(slide).text((520, 200), "Annual report", "white", ImageFont.load_default(54))
     assert contains_box(anyratio.fit(slide, "1:1", "crop").plan.box, (520, 200, 860, 260))
@@ -59,24 +59,25 @@ def test_it_finds_lettering():
     "name", ["astronaut.png", "coffee.png", "chelsea.png", "rocket.jpg", "camera.png"]
 )
 @pytest.mark.parametrize("target", ["9:16", "3:1"])
-def test_a_mirrored_photo_gets_the_mirrored_box(name, target):
-    picture = load_sample(name)
-    x0, y0, x1, y1 = anyratio.fit(picture, target, "crop").plan.box
-    mirrored = anyratio.fit(ImageOps.mirror(picture), target, "crop").plan.box
-    assert np.allclose(mirrored, (picture.width - x1, y0, picture.width - x0, y1), atol=1)
+def test_crop_mirrored_photo_gives_mirrored_box(name, target):
+    image = load_sample(name)
+    x0, y0, x1, y1 = anyratio.fit(image, target, "crop").plan.box
+    mirrored = anyratio.fit(ImageOps.mirror(image), target, "crop").plan.box
+    assert np.allclose(mirrored, (image.width - x1, y0, image.width - x0, y1), atol=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["astronaut.png", "coffee.png", "rocket.jpg"])
-def test_the_output_size_does_not_move_a_box(name):
-    picture = load_sample(name)
-    data = encode_sample(picture.resize((picture.width * 7, picture.height * 7)), "JPEG")
+def test_crop_decoding_scale_leaves_box_unchanged(name):
+    image = load_sample(name)
+    data = encode_sample(image.resize((image.width * 7, image.height * 7)), "JPEG")
     boxes = [
         anyratio.fit(data, target, "crop").plan.box for target in ("9:16", "90x160", "720x1280")
     ]
     assert np.ptp(boxes, axis=0).max() == 0
 
 
-def test_damaged_weights_are_refused(tmp_path):
+def test_finder_damaged_weights_raise(tmp_path):
     shutil.copytree(DEFAULT_FINDER_DIRECTORY, tmp_path / "weights")
     with (tmp_path / "weights/model.onnx").open("ab") as file:
         file.write(b"\0")
@@ -84,7 +85,7 @@ def test_damaged_weights_are_refused(tmp_path):
         OnnxFinder(tmp_path / "weights")
 
 
-def test_all_shipped_weights_fit_in_25_megabytes():
+def test_shipped_weights_total_at_most_25_megabytes():
     assert (
         0
         < sum(path.stat().st_size for path in DEFAULT_FINDER_DIRECTORY.parent.rglob("*.onnx"))
@@ -92,7 +93,8 @@ def test_all_shipped_weights_fit_in_25_megabytes():
     )
 
 
-def test_the_runtime_keeps_no_telemetry(command, tmp_path):
+@pytest.mark.slow
+def test_onnx_runtime_default_writes_no_telemetry(command, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
     load_sample("coffee.png").save(tmp_path / "a.jpg")

@@ -1,4 +1,4 @@
-"""What `auto` chooses, and when it asks for a look."""
+"""The plans that `auto` selects, and their review flags."""
 
 import io
 
@@ -22,36 +22,37 @@ from tests.support.scenes import (
 )
 
 
-def sky_and_grass(size):
-    """Outdoors: calm enough to continue, and no studio."""
-    ramp = np.linspace((90, 140, 220), (190, 210, 240), size[1])[:, None].repeat(size[0], 1)
-    ramp[size[1] * 2 // 3 :] = (70, 110, 50)
-    return (ramp + make_noise(size) % 7).astype(np.uint8)
+def make_landscape(size):
+    """Return sky and grass: simple enough to outpaint, but not a backdrop."""
+    gradient = np.linspace((90, 140, 220), (190, 210, 240), size[1])[:, None].repeat(size[0], 1)
+    gradient[size[1] * 2 // 3 :] = (70, 110, 50)
+    return (gradient + make_noise(size) % 7).astype(np.uint8)
 
 
-def on_backdrop(size, box, color=(255, 255, 255)):
+def make_studio_photo(size, box, color=(255, 255, 255)):
     photo = np.full((size[1], size[0], len(color)), color, np.uint8)
     photo[box[1] : box[3], box[0] : box[2]] = (200, 30, 40, 255)[: len(color)]
     return photo
 
 
-def gaps(result, box):
-    """The space left of, above, right of and below a source box in the result."""
+def measure_padding(result, box):
+    """Return the pixels left of, above, right of and below a source box in the result."""
     rows, columns = locate_box(result.plan, box)
     width, height = result.image.size
     return columns.start, rows.start, width - columns.stop, height - rows.stop
 
 
 @pytest.mark.parametrize("subject", [[], [(500, 100, 750, 300)]])
-def test_what_fits_is_simply_cropped(subject):
-    scene = make_scene(sky_and_grass((900, 400)), subject)
+def test_auto_subject_fits_returns_crop(subject):
+    scene = make_scene(make_landscape((900, 400)), subject)
     result = anyratio.fit(scene, "1:1")
     assert (result.plan, result.review) == (anyratio.make_plan(scene, "1:1", "crop"), [])
 
 
-def test_a_long_subject_gets_the_smallest_margins_that_save_it():
+@pytest.mark.slow
+def test_auto_wide_subject_adds_minimal_margins():
     car = (200, 150, 700, 300)
-    result = anyratio.fit(make_scene(sky_and_grass((900, 400)), [car]), "1:1")
+    result = anyratio.fit(make_scene(make_landscape((900, 400)), [car]), "1:1")
     assert (result.plan.method, compute_retained_fraction(result.plan, car), result.review) == (
         "extend",
         1,
@@ -60,7 +61,7 @@ def test_a_long_subject_gets_the_smallest_margins_that_save_it():
     assert result.image.width < 1.1 * 500
 
 
-def test_a_busy_edge_gets_blur_in_place_of_patches():
+def test_auto_complex_border_uses_blur():
     street = np.asarray(
         Image.fromarray(make_noise((60, 27))).resize((900, 400), Image.Resampling.NEAREST)
     )
@@ -69,53 +70,63 @@ def test_a_busy_edge_gets_blur_in_place_of_patches():
     assert abs(plan.margins.top - plan.margins.bottom) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["1:1", "9:16"])
-def test_two_people_far_apart_are_both_kept(target):
+def test_auto_distant_people_keeps_both(target):
     faces = [(90, 100, 170, 200), (730, 100, 810, 200)]
     people = [(60, 90, 200, 400), (700, 90, 840, 400)]
-    result = anyratio.fit(make_scene(sky_and_grass((900, 400)), people, faces), target)
+    result = anyratio.fit(make_scene(make_landscape((900, 400)), people, faces), target)
     assert ([compute_retained_fraction(result.plan, face) for face in faces], result.review) == (
         [1, 1],
         [],
     )
 
 
-def test_an_empty_gap_is_squeezed_before_anything_is_invented():
+@pytest.mark.slow
+def test_auto_empty_gap_squeezes_without_margins():
     birds = [(200, 100, 300, 200), (560, 100, 660, 200)]
-    result = anyratio.fit(make_scene(sky_and_grass((900, 400)), birds), "1:1")
+    result = anyratio.fit(make_scene(make_landscape((900, 400)), birds), "1:1")
     assert (result.plan.method, result.subject_kept) == ("carve", 1)
 
 
 PERSON, FACE = (200, 130, 400, 860), (260, 135, 340, 235)
 
 
-def test_head_and_shoulders_is_a_good_crop_outdoors():
-    result = anyratio.fit(make_scene(sky_and_grass((600, 900)), [PERSON], [FACE]), "16:9")
+def test_auto_outdoor_portrait_crops_to_head():
+    result = anyratio.fit(make_scene(make_landscape((600, 900)), [PERSON], [FACE]), "16:9")
     assert (result.plan.method, result.review) == ("crop", [])
     assert contains_box(result.plan.box, FACE)
 
 
-@pytest.mark.parametrize("backdrop", ["plain", "graded", "outdoors, asked for"])
-def test_a_model_keeps_clothes_and_shoes(backdrop):
-    photo = sky_and_grass((600, 900)) if "outdoors" in backdrop else on_backdrop((600, 900), PERSON)
-    if backdrop == "graded":
+@pytest.mark.parametrize("backdrop", ["uniform", "gradient", "outdoors, requested"])
+def test_auto_studio_portrait_keeps_full_body(backdrop):
+    photo = (
+        make_landscape((600, 900))
+        if "outdoors" in backdrop
+        else make_studio_photo((600, 900), PERSON)
+    )
+    if backdrop == "gradient":
         photo = (photo * np.linspace(0.78, 0.98, 900)[:, None, None]).astype(np.uint8)
-    result = anyratio.fit(make_scene(photo, [PERSON], [FACE]), "16:9", whole="asked" in backdrop)
+    result = anyratio.fit(
+        make_scene(photo, [PERSON], [FACE]), "16:9", whole="requested" in backdrop
+    )
     assert (result.plan.method, compute_retained_fraction(result.plan, PERSON)) == ("extend", 1)
 
 
-def test_half_a_face_is_never_a_good_crop():
+def test_auto_large_face_keeps_face():
     face = (150, 150, 450, 550)
-    scene = make_scene(sky_and_grass((600, 900)), [(130, 120, 470, 900)], [face])
+    scene = make_scene(make_landscape((600, 900)), [(130, 120, 470, 900)], [face])
     assert compute_retained_fraction(anyratio.make_plan(scene, "3:1"), face) == 1
 
 
 @pytest.mark.parametrize("color", [(255, 255, 255), (12, 12, 12), (240, 220, 90), (0, 0, 0, 0)])
 @pytest.mark.parametrize("target", ["1:1", "9:16", "3:1", "3:2"])
-def test_a_product_is_whole_and_centered_on_the_same_backdrop(color, target):
+def test_auto_uniform_backdrop_centers_product(color, target):
     product = (40, 60, 420, 260)
-    result = anyratio.fit(make_scene(on_backdrop((600, 400), product, color), [product]), target)
-    left, top, right, bottom = gaps(result, product)
+    result = anyratio.fit(
+        make_scene(make_studio_photo((600, 400), product, color), [product]), target
+    )
+    left, top, right, bottom = measure_padding(result, product)
     assert (compute_retained_fraction(result.plan, product), result.review, result.plan.shrink) == (
         1,
         [],
@@ -127,38 +138,39 @@ def test_a_product_is_whole_and_centered_on_the_same_backdrop(color, target):
     assert (np.asarray(result.image)[result.invented] == color).all()
 
 
-def test_a_photo_with_a_border_is_not_a_product():
-    framed = np.asarray(ImageOps.expand(Image.fromarray(sky_and_grass((600, 400))), 12, "white"))
+def test_auto_bordered_photo_returns_crop():
+    framed = np.asarray(ImageOps.expand(Image.fromarray(make_landscape((600, 400))), 12, "white"))
     assert anyratio.make_plan(make_scene(framed, [(250, 150, 350, 250)]), "1:1").method == "crop"
 
 
-@pytest.mark.parametrize("ground", ["navy", "coffee.png"])
+@pytest.mark.parametrize("background", ["navy", "coffee.png"])
 @pytest.mark.parametrize("target", ["1:1", "9:16", "4:1"])
-def test_no_word_of_a_poster_is_sliced_or_bent(ground, target):
+def test_auto_poster_keeps_all_text(background, target):
     poster = (
-        load_sample(ground).resize((960, 640))
-        if "." in ground
-        else Image.new("RGB", (960, 640), ground)
+        load_sample(background).resize((960, 640))
+        if "." in background
+        else Image.new("RGB", (960, 640), background)
     )
     draw, font = ImageDraw.Draw(poster), ImageFont.load_default(72)
     boxes = []
-    for place, words in (((70, 50), "Spring coffee festival"), ((420, 510), "Doors at nine")):
-        draw.text(place, words, "white", font, stroke_width=3, stroke_fill="black")
-        boxes.append(draw.textbbox(place, words, font))
+    for position, words in (((70, 50), "Spring coffee festival"), ((420, 510), "Doors at nine")):
+        draw.text(position, words, "white", font, stroke_width=3, stroke_fill="black")
+        boxes.append(draw.textbbox(position, words, font))
     plan = anyratio.make_plan(poster, target)
     assert [compute_retained_fraction(plan, box) for box in boxes] == [1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "face"), [("story", (400, 20, 480, 120)), ("avatar", (20, 30, 120, 150))]
 )
-def test_a_face_clears_the_safe_zone(name, face):
+def test_auto_face_under_overlay_moves_into_safe_zone(name, face):
     target = anyratio.load_targets()[name][0]
-    photo = sky_and_grass((1800, 1200))
+    photo = make_landscape((1800, 1200))
     face = tuple(2 * side for side in face)
     result = anyratio.fit(make_scene(photo, [face], [face]), target)
-    needed = np.multiply(target.safe, target.size * 2)
-    assert (np.array(gaps(result, face)) >= needed - 4).all()
+    insets = np.multiply(target.safe, target.size * 2)
+    assert (np.array(measure_padding(result, face)) >= insets - 4).all()
     assert result.review == []
     assert (
         "outside the safe zone"
@@ -166,6 +178,7 @@ def test_a_face_clears_the_safe_zone(name, face):
     )
 
 
+@pytest.mark.slow
 @given(
     st.tuples(*[st.sampled_from([0, 0.1, 0.3])] * 4),
     st.integers(0, 250),
@@ -174,7 +187,7 @@ def test_a_face_clears_the_safe_zone(name, face):
     st.integers(1, 200),
     st.sampled_from([0.2, 0.56, 1, 1.91, 5]),
 )
-def test_auto_always_holds_a_keep_box(safe, x, y, width, height, ratio):
+def test_auto_any_keep_box_is_retained(safe, x, y, width, height, ratio):
     box = (x, y, min(300, x + width), min(200, y + height))
     scene = anyratio.analyse(make_scene((300, 200), [(10, 10, 60, 90)]), keep=[box])
     plan = anyratio.make_plan(scene, Target("shape", ratio, safe=safe))
@@ -182,45 +195,48 @@ def test_auto_always_holds_a_keep_box(safe, x, y, width, height, ratio):
     assert abs(plan.size[0] - ratio * plan.size[1]) <= max(1, ratio) / 2 + 1e-9
 
 
-def test_forbidding_alteration_crops_and_flags():
-    scene = make_scene(on_backdrop((900, 400), (100, 100, 800, 300)), [(100, 100, 800, 300)])
+def test_auto_alter_false_crops_and_flags():
+    scene = make_scene(make_studio_photo((900, 400), (100, 100, 800, 300)), [(100, 100, 800, 300)])
     result = anyratio.fit(scene, "1:1", alter=False)
     assert (result.plan.method, result.review, result.source_type) == (
         "crop",
         ["subject cut"],
         None,
     )
-    with pytest.raises(UsageError, match="forbidden"):
+    with pytest.raises(UsageError, match="alter=False"):
         anyratio.fit(scene, "1:1", "extend", alter=False)
 
 
-def test_enlarging_is_flagged_only_when_it_shows():
+def test_review_upscale_over_2x_is_flagged():
     flags = [anyratio.fit(make_scene((300, 300)), f"{side}x{side}").review for side in (450, 900)]
     assert flags == [[], ["enlarged more than twice"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("color", [(255, 255, 255), (0, 0, 0, 0)])
-def test_the_product_target_meets_marketplace_rules(color):
+def test_auto_product_target_meets_marketplace_rules(color):
     product = (100, 300, 1300, 900)
     result = anyratio.fit(
-        make_scene(on_backdrop((2400, 1600), product, color), [product]), "product"
+        make_scene(make_studio_photo((2400, 1600), product, color), [product]), "product"
     )
-    written = Image.open(io.BytesIO(result.encode()))
-    ink = np.flatnonzero((np.asarray(written)[..., 1] < 128).any(0))
-    assert (written.format, written.size, result.review) == ("JPEG", (2000, 2000), [])
-    assert 0.84 <= len(ink) / 2000 <= 0.86
-    assert written.getpixel((5, 5)) == written.getpixel((1000, 1900)) == (255, 255, 255)
+    output = Image.open(io.BytesIO(result.encode()))
+    product_columns = np.flatnonzero((np.asarray(output)[..., 1] < 128).any(0))
+    assert (output.format, output.size, result.review) == ("JPEG", (2000, 2000), [])
+    assert 0.84 <= len(product_columns) / 2000 <= 0.86
+    assert output.getpixel((5, 5)) == output.getpixel((1000, 1900)) == (255, 255, 255)
 
 
-def test_a_rule_that_cannot_be_met_is_flagged():
+def test_review_unmet_target_rule_is_flagged():
     product = (100, 100, 300, 300)
-    gray = make_scene(on_backdrop((400, 400), product, (230, 230, 230)), [product])
+    gray = make_scene(make_studio_photo((400, 400), product, (230, 230, 230)), [product])
     assert "background is not white" in anyratio.fit(gray, "product").review
-    assert any("fill its share" in r for r in anyratio.fit(gray, "product", alter=False).review)
+    assert any(
+        "fill its share" in flag for flag in anyratio.fit(gray, "product", alter=False).review
+    )
 
 
 @pytest.mark.parametrize(("limit", "flags"), [(20_000, []), (2_000, ["larger than 2,000 bytes"])])
-def test_a_byte_limit_lowers_quality_or_is_flagged(limit, flags):
+def test_fit_max_bytes_lowers_quality_or_flags(limit, flags):
     photo = encode_sample(load_sample("coffee.png"), "JPEG")
     assert len(anyratio.fit(photo, "3:2").encode()) > 20_000 * 2
     result = anyratio.fit(photo, Target("small", 1.5, (450, 300), max_bytes=limit))
@@ -228,13 +244,13 @@ def test_a_byte_limit_lowers_quality_or_is_flagged(limit, flags):
     assert (len(result.encode()) <= limit) == (not flags)
 
 
-def test_planning_paints_nothing(monkeypatch):
-    scene = make_scene(sky_and_grass((900, 400)), [(100, 150, 800, 300)])
+def test_make_plan_with_margins_decodes_nothing(monkeypatch):
+    scene = make_scene(make_landscape((900, 400)), [(100, 150, 800, 300)])
     monkeypatch.setattr(type(scene.photo), "decode", lambda *_: pytest.fail("decoded"))
     assert anyratio.make_plan(scene, "9:16").paints
 
 
-def test_object_position_puts_a_browser_on_the_same_box():
+def test_object_position_crop_matches_box():
     plan = anyratio.make_plan(anyratio.analyse(make_scene((900, 400)), focus=(325, 200)), "1:1")
     assert (plan.box, plan.object_position) == ((125, 0, 525, 400), "25% 50%")
 
@@ -242,24 +258,27 @@ def test_object_position_puts_a_browser_on_the_same_box():
 @pytest.mark.parametrize("backdrop", [(255, 255, 255), (0, 0, 0, 0)])
 @pytest.mark.parametrize("radius", [30, 150])
 @pytest.mark.parametrize("target", ["16:9", "9:16", "product"])
-def test_a_product_trimmed_to_its_outline_is_whole_and_centered(backdrop, radius, target):
-    picture = Image.new("RGBA" if len(backdrop) == 4 else "RGB", (300, 500), backdrop)
-    ImageDraw.Draw(picture).rounded_rectangle((0, 0, 299, 499), radius, "red")
-    result = anyratio.fit(make_scene(np.asarray(picture)), target)
+def test_auto_trimmed_product_is_centered(backdrop, radius, target):
+    image = Image.new("RGBA" if len(backdrop) == 4 else "RGB", (300, 500), backdrop)
+    ImageDraw.Draw(image).rounded_rectangle((0, 0, 299, 499), radius, "red")
+    result = anyratio.fit(make_scene(np.asarray(image)), target)
     left, top, right, bottom = result.plan.margins
     assert result.plan.box == (0, 0, 300, 500)
     assert max(abs(left - right), abs(top - bottom)) <= 1 < min(left, top)
     assert result.image.getpixel((1, 1)) == ((255,) * 3 if target == "product" else backdrop)
 
 
-@pytest.mark.parametrize("sweep", [1, 0.85])
-def test_what_stands_on_a_backdrop_counts_though_the_network_misses_it(sweep):
+@pytest.mark.parametrize("bottom_brightness", [1, 0.85])
+def test_auto_undetected_backdrop_foreground_is_retained(bottom_brightness):
     screen = (60, 40, 540, 360)
-    photo = on_backdrop((600, 400), screen) * np.linspace(1, sweep, 400)[:, None, None]
+    photo = (
+        make_studio_photo((600, 400), screen)
+        * np.linspace(1, bottom_brightness, 400)[:, None, None]
+    )
     scene = make_scene(photo.astype(np.uint8))
     assert [
-        compute_retained_fraction(anyratio.make_plan(scene, "9:16", m), screen)
-        for m in ("auto", "retarget")
+        compute_retained_fraction(anyratio.make_plan(scene, "9:16", method), screen)
+        for method in ("auto", "retarget")
     ] == [
         1,
         1,
@@ -267,8 +286,8 @@ def test_what_stands_on_a_backdrop_counts_though_the_network_misses_it(sweep):
     assert anyratio.fit(scene, "9:16", "crop").review == ["subject cut"]
 
 
-def test_a_speck_of_dust_does_not_move_a_product():
-    clean = on_backdrop((900, 600), (380, 100, 520, 500))
+def test_auto_backdrop_speckle_leaves_plan_unchanged():
+    clean = make_studio_photo((900, 600), (380, 100, 520, 500))
     dusty = clean.copy()
     dusty[20:24, 860:864] = 150
     assert anyratio.make_plan(make_scene(dusty), "1:1") == anyratio.make_plan(
@@ -276,12 +295,12 @@ def test_a_speck_of_dust_does_not_move_a_product():
     )
 
 
-def test_whole_keeps_everything_when_no_subject_is_found():
+def test_auto_whole_without_subject_keeps_full_photo():
     assert anyratio.make_plan(make_scene((600, 400)), "1:1", whole=True).box == (0, 0, 600, 400)
 
 
-def test_the_users_mask_is_not_discounted_as_a_portraits_body():
-    scene = make_scene(sky_and_grass((600, 900)), [PERSON], [FACE])
+def test_auto_user_mask_keeps_portrait_body():
+    scene = make_scene(make_landscape((600, 900)), [PERSON], [FACE])
     assert (
         compute_retained_fraction(
             anyratio.fit(scene, "3:1", subject=make_box_mask((600, 900), PERSON)).plan, PERSON
@@ -290,7 +309,7 @@ def test_the_users_mask_is_not_discounted_as_a_portraits_body():
     )
 
 
-def test_a_white_cut_out_for_a_white_background_is_flagged():
+def test_review_cutout_matching_background_is_flagged():
     logo = np.zeros((1500, 1500, 4), np.uint8)
     logo[600:900, 100:1400] = 255
     assert anyratio.fit(make_scene(logo), "product").review == [
@@ -299,7 +318,7 @@ def test_a_white_cut_out_for_a_white_background_is_flagged():
 
 
 @pytest.mark.parametrize("target", ["1:1", "9:16", "3:1"])
-def test_the_small_print_of_a_screenshot_is_never_sliced(target):
+def test_auto_screenshot_keeps_small_text(target):
     screen = Image.new("RGB", (1600, 1000), "white")
     draw, font = ImageDraw.Draw(screen), ImageFont.load_default(14)
     draw.rectangle((0, 0, 1600, 60), "#223")
@@ -314,23 +333,23 @@ def test_the_small_print_of_a_screenshot_is_never_sliced(target):
     )
 
 
-def test_a_window_that_holds_the_face_but_not_the_hair_is_not_enough():
+def test_auto_face_filling_window_keeps_hair():
     face = (220, 200, 380, 398)
-    scene = make_scene(sky_and_grass((600, 900)), [(200, 170, 400, 900)], [face])
+    scene = make_scene(make_landscape((600, 900)), [(200, 170, 400, 900)], [face])
     assert contains_box(anyratio.make_plan(scene, "3:1").box, (200, 170, 400, 410))
     assert "head cut" in anyratio.fit(scene, "3:1", "crop").review
 
 
-def test_thin_legs_are_not_cut_off_for_having_little_area():
+def test_auto_thin_legs_are_retained():
     bird = [(300, 60, 600, 250), (440, 250, 446, 420)]
     assert (
         compute_retained_fraction(
-            anyratio.make_plan(make_scene(sky_and_grass((900, 600)), bird), "3:1"), bird[1]
+            anyratio.make_plan(make_scene(make_landscape((900, 600)), bird), "3:1"), bird[1]
         )
         == 1
     )
 
 
-def test_a_sliver_of_background_is_not_stretched_into_a_wide_margin():
+def test_auto_little_background_uses_blur():
     plan = anyratio.make_plan(load_sample("chelsea.png"), "3:1")
     assert (plan.method, plan.fill) == ("extend", "blur")

@@ -1,4 +1,4 @@
-"""Retarget and extend: budget, margins, painters and what is said of them."""
+"""Retarget and extend: budgets, margins, painters and provenance metadata."""
 
 import io
 
@@ -18,15 +18,16 @@ from tests.support.scenes import (
     make_scene,
 )
 
-WIDE = (100, 100, 500, 300)
+WIDE_SUBJECT = (100, 100, 500, 300)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shrink", ["squeeze", "seams"])
 @pytest.mark.parametrize("target", ["1:8", "9:16", "4:1", "8:1"])
-def test_the_subject_is_whole_at_any_ratio_with_less_margin_than_extend(target, shrink):
-    scene = make_scene((600, 400), [WIDE])
+def test_retarget_any_ratio_keeps_subject_with_less_margin_than_extend(target, shrink):
+    scene = make_scene((600, 400), [WIDE_SUBJECT])
     result = anyratio.fit(scene, target, "retarget", fill="red", shrink=shrink)
-    assert (compute_retained_fraction(result.plan, WIDE), result.subject_kept) == (1, 1)
+    assert (compute_retained_fraction(result.plan, WIDE_SUBJECT), result.subject_kept) == (1, 1)
     assert (
         0
         < result.invented.mean()
@@ -34,13 +35,15 @@ def test_the_subject_is_whole_at_any_ratio_with_less_margin_than_extend(target, 
     )
 
 
-def test_nothing_is_invented_when_the_background_can_give_enough():
+@pytest.mark.slow
+def test_retarget_enough_background_adds_no_margin():
     result = anyratio.fit(make_scene((600, 400), [(250, 100, 350, 300)]), "1:1", "retarget")
     assert result.plan.method == "carve"
     assert not result.invented.any()
 
 
-def test_an_empty_gap_between_two_people_closes():
+@pytest.mark.slow
+def test_retarget_empty_gap_is_squeezed():
     photo = np.full((400, 900, 3), 150, np.uint8)
     people = [(60, 80, 180, 400), (700, 80, 820, 400)]
     result = anyratio.fit(make_scene(photo, people), "1:1", "retarget")
@@ -48,20 +51,22 @@ def test_an_empty_gap_between_two_people_closes():
     assert not result.invented.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shrink", ["squeeze", "seams"])
-def test_tolerance_trades_subject_for_margin_but_never_a_face(shrink):
+def test_retarget_tolerance_reduces_margin_and_keeps_face(shrink):
     face = (270, 120, 330, 190)
-    scene = make_scene((600, 400), [WIDE], [face])
+    scene = make_scene((600, 400), [WIDE_SUBJECT], [face])
     strict, loose = (
-        anyratio.fit(scene, "1:4", "retarget", fill="red", shrink=shrink, tolerance=t)
-        for t in (0, 0.3)
+        anyratio.fit(scene, "1:4", "retarget", fill="red", shrink=shrink, tolerance=tolerance)
+        for tolerance in (0, 0.3)
     )
-    assert 0.68 < compute_retained_fraction(loose.plan, WIDE) < 0.8
+    assert 0.68 < compute_retained_fraction(loose.plan, WIDE_SUBJECT) < 0.8
     assert compute_retained_fraction(loose.plan, face) == 1
     assert loose.invented.mean() < strict.invented.mean()
 
 
-def test_the_paper_preset_stops_at_the_papers_width_and_splits_margins_evenly():
+@pytest.mark.slow
+def test_retarget_paper_preset_stops_at_budget_with_equal_margins():
     plan = anyratio.fit(
         make_scene((300, 200), [(50, 50, 250, 200)]), "1:4", "retarget", preset="paper"
     ).plan
@@ -70,24 +75,26 @@ def test_the_paper_preset_stops_at_the_papers_width_and_splits_margins_evenly():
     assert plan.invented()[:185].all()
 
 
-@pytest.mark.parametrize(("gone", "flagged"), [(7, 0), (8, 10)])
-def test_a_scar_is_eight_seams_within_twenty_five_pixels(gone, flagged):
-    columns = np.tile(np.delete(np.arange(100), np.s_[50 : 50 + gone]), (10, 1))
+@pytest.mark.parametrize(("seam_count", "expected_width"), [(7, 0), (8, 10)])
+def test_seam_artifact_mask_requires_8_seams_in_25_pixels(seam_count, expected_width):
+    columns = np.tile(np.delete(np.arange(100), np.s_[50 : 50 + seam_count]), (10, 1))
     mask = compute_seam_artifact_mask(
         columns, make_scene((100, 10)), 0, PlanOptions(preset="paper")
     )
-    assert mask.sum(1).tolist() == [flagged] * 10
+    assert mask.sum(1).tolist() == [expected_width] * 10
 
 
-def test_patch_leaves_a_scar_that_does_not_show():
+@pytest.mark.slow
+def test_retarget_invisible_seam_artifact_is_not_repainted():
     flat = np.full((200, 400, 3), 99, np.uint8)
     scene = make_scene(flat, [(10, 0, 90, 200), (310, 0, 390, 200)])
     assert anyratio.fit(scene, "1:1", "retarget", shrink="seams").plan.repaint is None
     assert anyratio.fit(scene, "1:1", "retarget", preset="paper").plan.repaint.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("subject", "target", "bare_side"),
+    ("subject", "target", "truncated_side"),
     [
         ((200, 100, 400, 400), "9:16", "bottom"),
         ((200, 0, 400, 300), "9:16", "top"),
@@ -95,19 +102,20 @@ def test_patch_leaves_a_scar_that_does_not_show():
         ((300, 100, 600, 300), "3:1", "right"),
     ],
 )
-def test_no_margin_where_the_subject_runs_off(subject, target, bare_side):
+def test_extend_truncated_side_gets_no_margin(subject, target, truncated_side):
     result = anyratio.fit(make_scene((600, 400), [subject]), target, "extend")
-    assert getattr(result.plan.margins, bare_side) == 0
+    assert getattr(result.plan.margins, truncated_side) == 0
     assert (result.plan.method, result.plan.fill) == ("extend", "patch")
 
 
-def test_a_subject_that_runs_off_both_sides_gets_blur_and_a_flag():
+def test_extend_both_sides_truncated_blurs_and_flags():
     result = anyratio.fit(make_scene((600, 400), [(200, 0, 400, 400)]), "9:16", "extend")
     assert result.plan.fill == "blur"
     assert "blurred" in result.review[0]
 
 
-def test_a_product_on_white_gets_more_of_the_same_white_and_is_centered():
+@pytest.mark.slow
+def test_extend_white_backdrop_is_continued_and_centered():
     photo = np.full((400, 600, 3), 250, np.uint8)
     photo[60:260, 100:500] = make_noise((400, 200))
     result = anyratio.fit(make_scene(photo, [(100, 60, 500, 260)]), "9:16", "extend")
@@ -115,9 +123,10 @@ def test_a_product_on_white_gets_more_of_the_same_white_and_is_centered():
     assert result.plan.margins.top + 160 == pytest.approx(result.image.height / 2, abs=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["extend", "retarget"])
 @pytest.mark.parametrize("target", ["9:16", "4:1", "300x900"])
-def test_a_face_is_never_cloned_into_a_margin(method, target):
+def test_patch_fill_face_is_not_copied_into_margin(method, target):
     photo = np.array(load_sample("grass.png"))
     photo[40:200, 60:200] = photo[300:470, 330:470] = (255, 0, 255)
     scene = make_scene(photo, faces=[(60, 40, 200, 200), (330, 300, 470, 470)])
@@ -131,41 +140,43 @@ def test_a_face_is_never_cloned_into_a_margin(method, target):
     ("fill", "color"),
     [("#102030", (16, 32, 48)), ("White", (255, 255, 255)), ("transparent", (0, 0, 0, 0))],
 )
-def test_a_color_fills_the_margins(fill, color):
+def test_extend_color_fill_sets_margins(fill, color):
     result = anyratio.fit(make_noise((60, 40)), "1:1", "extend", fill=fill)
     assert (np.asarray(result.image)[result.invented] == color).all()
 
 
-def test_transparent_margins_turn_a_jpeg_into_a_png():
+def test_extend_transparent_fill_encodes_jpeg_source_with_alpha():
     result = anyratio.fit(
         encode_sample(make_noise((60, 40)), "JPEG"), "1:1", "extend", fill="transparent"
     )
     assert Image.open(io.BytesIO(result.encode())).mode == "RGBA"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["best", "paper"])
-def test_invented_is_exactly_what_a_painter_can_change(preset):
-    scene = make_scene((600, 400), [WIDE])
+def test_invented_mask_equals_pixels_changed_by_painter(preset):
+    scene = make_scene((600, 400), [WIDE_SUBJECT])
     black, white = (
         anyratio.fit(
             scene,
             "450x800",
             "retarget",
             preset=preset,
-            painter=lambda job, v=v: np.full_like(job.canvas, v),
+            painter=lambda job, level=level: np.full_like(job.canvas, level),
         )
-        for v in (0, 255)
+        for level in (0, 255)
     )
     assert np.array_equal((np.asarray(black.image) != white.image).any(2), white.invented)
 
 
-def test_a_painter_that_returns_the_wrong_thing_is_an_error():
+def test_fit_painter_with_wrong_shape_raises():
     with pytest.raises(ModelError, match="painter"):
         anyratio.fit(make_scene((60, 40)), "1:1", "extend", painter=lambda job: job.canvas[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("method", "fill", "term"),
+    ("method", "fill", "source_type"),
     [
         ("crop", "patch", None),
         ("carve", "patch", "algorithmicallyEnhanced"),
@@ -175,10 +186,10 @@ def test_a_painter_that_returns_the_wrong_thing_is_an_error():
     ],
 )
 @pytest.mark.parametrize("format", ["jpg", "png", "webp"])
-def test_the_file_says_what_was_altered(method, fill, term, format):
+def test_encode_altered_result_records_source_type(method, fill, source_type, format):
     data = anyratio.fit(make_scene((60, 40)), "1:1", method, fill=fill).encode(format)
     xmp = Image.open(io.BytesIO(data)).info.get("xmp", b"").decode()
-    assert f"/digitalsourcetype/{term}<" in xmp if term else not xmp
+    assert f"/digitalsourcetype/{source_type}<" in xmp if source_type else not xmp
 
 
 @pytest.mark.parametrize(
@@ -192,6 +203,6 @@ def test_the_file_says_what_was_altered(method, fill, term, format):
         {"preset": "x"},
     ],
 )
-def test_a_bad_option_is_named(option):
+def test_fit_invalid_option_raises_with_its_name(option):
     with pytest.raises(UsageError, match=next(iter(option))):
         anyratio.fit(make_noise((60, 40)), "1:1", **option)

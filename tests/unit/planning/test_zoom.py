@@ -1,4 +1,4 @@
-"""Free, zoomed and alternative crops: the planner enforces, whatever the cropper says."""
+"""Free, zoomed and alternative crops: constraints hold for any cropper output."""
 
 from types import SimpleNamespace
 
@@ -13,34 +13,35 @@ from anyratio.core.geometry import compute_box_iou
 from tests.support.scenes import contains_box, load_sample, make_scene
 
 
-def advised(scene, box, scores):
+def attach_cropper(scene, box, scores):
     composition = SimpleNamespace(box=np.array(box, np.float32), scores=scores)
     return anyratio.analyse(scene, cropper=lambda rgb, subject: composition)
 
 
-def smallest_first(boxes):
+def score_by_negative_area(boxes):
     return -10 * (boxes[:, 2:] - boxes[:, :2]).prod(1)
 
 
 @st.composite
-def scenes_with_a_wild_cropper(draw):
+def draw_scene_with_random_cropper(draw):
     width, height = draw(st.integers(60, 400)), draw(st.integers(60, 400))
     corners = st.tuples(st.integers(0, width - 20), st.integers(0, height - 20))
     faces = [(x, y, x + 20, y + 20) for x, y in draw(st.lists(corners, max_size=3))]
-    random = np.random.default_rng(draw(st.integers(0, 99)))
+    generator = np.random.default_rng(draw(st.integers(0, 99)))
     box = draw(st.lists(st.floats(-1, 2) | st.just(np.nan), min_size=4, max_size=4))
     scene = make_scene((width, height), subject=faces, faces=faces)
-    return advised(scene, box, lambda boxes: random.normal(0, 1000, len(boxes)))
+    return attach_cropper(scene, box, lambda boxes: generator.normal(0, 1000, len(boxes)))
 
 
+@pytest.mark.slow
 @given(
-    scenes_with_a_wild_cropper(),
+    draw_scene_with_random_cropper(),
     st.sampled_from(["1:1", "9:16", "3:1", "free", "50x40px", "150x200"]),
     st.sampled_from([{}, {"zoom": True}, {"area": 0.02}, {"area": 0.5}, {"area": 1}]),
 )
-def test_shape_pixels_and_faces_hold(scene, typed, options):
-    target = Target.parse(typed)
-    plain = (
+def test_alternatives_random_cropper_keeps_ratio_size_and_faces(scene, target_text, options):
+    target = Target.parse(target_text)
+    baseline = (
         anyratio.make_plan(scene, target, "crop").box if target.ratio else Box.from_size(scene.size)
     )
     plans = anyratio.alternatives(scene, target, 4, "crop", **options)
@@ -51,19 +52,21 @@ def test_shape_pixels_and_faces_hold(scene, typed, options):
         if target.ratio:
             assert abs(width - height * target.ratio) <= max(1, target.ratio)
         if target.size:
-            assert np.all(np.array(plan.box.size) >= np.minimum(target.size, plain.size))
+            assert np.all(np.array(plan.box.size) >= np.minimum(target.size, baseline.size))
         assert all(
-            contains_box(plan.box, face) for face in scene.main_faces if contains_box(plain, face)
+            contains_box(plan.box, face)
+            for face in scene.main_faces
+            if contains_box(baseline, face)
         )
 
 
 @pytest.fixture
-def one_thing():
+def single_subject_scene():
     return make_scene((900, 600), subject=[(300, 200, 450, 350)])
 
 
-def test_the_cropper_decides_within_what_is_allowed(one_thing):
-    scene = advised(one_thing, (0.4, 0.1, 0.9, 0.8), smallest_first)
+def test_zoom_custom_cropper_chooses_within_constraints(single_subject_scene):
+    scene = attach_cropper(single_subject_scene, (0.4, 0.1, 0.9, 0.8), score_by_negative_area)
     free = anyratio.make_plan(scene, "free").box
     assert free[1:] == (60, 810, 480) and 280 < free.x0 <= 300
     zoomed = anyratio.make_plan(scene, "1:1", zoom=True).box
@@ -73,19 +76,19 @@ def test_the_cropper_decides_within_what_is_allowed(one_thing):
 
 
 @pytest.mark.parametrize("target", ["free", "1:1", "16:9"])
-def test_an_area_is_met(one_thing, target):
-    result = anyratio.fit(one_thing, target, area=0.25)
+def test_zoom_area_option_is_met(single_subject_scene, target):
+    result = anyratio.fit(single_subject_scene, target, area=0.25)
     assert result.plan.box.area / (900 * 600) == pytest.approx(0.25, abs=0.01)
     assert result.subject_kept == 1
 
 
-def test_a_keep_box_outranks_an_area(one_thing):
-    box = anyratio.make_plan(one_thing, "1:1", area=0.05, keep=(100, 100, 500, 400)).box
+def test_zoom_keep_box_outranks_area(single_subject_scene):
+    box = anyratio.make_plan(single_subject_scene, "1:1", area=0.05, keep=(100, 100, 500, 400)).box
     assert contains_box(box, (100, 100, 500, 400)) and box.size[0] < 430
 
 
 @pytest.mark.parametrize("target", ["free", "1:1", "4:5"])
-def test_alternatives_differ_and_keep_the_face(target):
+def test_alternatives_portrait_differ_and_keep_face(target):
     scene = anyratio.analyse(load_sample("astronaut.png"))
     boxes = [plan.box for plan in anyratio.alternatives(scene, target, 5, "crop")]
     assert boxes[0] == anyratio.make_plan(scene, target, "crop").box
@@ -94,40 +97,47 @@ def test_alternatives_differ_and_keep_the_face(target):
     assert all(contains_box(box, (178, 70, 274, 169)) for box in boxes)
 
 
-def test_the_cropper_places_a_window_but_not_into_the_subject(one_thing):
-    def start(scores):
-        return anyratio.make_plan(advised(one_thing, (0, 0, 1, 1), scores), "2:3", "crop").box.x0
+def test_crop_custom_cropper_moves_window_without_cutting_subject(single_subject_scene):
+    def compute_start(scores):
+        return anyratio.make_plan(
+            attach_cropper(single_subject_scene, (0, 0, 1, 1), scores), "2:3", "crop"
+        ).box.x0
 
-    left, right = start(lambda boxes: -50 * boxes[:, 0]), start(lambda boxes: 50 * boxes[:, 0])
-    assert 50 <= left < start(lambda boxes: 0 * boxes[:, 0]) < right <= 300
+    left, right = (
+        compute_start(lambda boxes: -50 * boxes[:, 0]),
+        compute_start(lambda boxes: 50 * boxes[:, 0]),
+    )
+    assert 50 <= left < compute_start(lambda boxes: 0 * boxes[:, 0]) < right <= 300
 
 
-def test_the_shipped_cropper_zooms_in_on_a_small_subject():
+def test_zoom_small_subject_tightens_window():
     photo = load_sample("grass.png").resize((1200, 800))
     photo.paste(load_sample("astronaut.png").resize((200, 200)), (700, 300))
     box = anyratio.make_plan(photo, "1:1", zoom=True).box
     assert box.size[0] < 650 and contains_box(box, (760, 310, 820, 380))
 
 
-def test_a_focal_point_steers_a_zoom(one_thing):
-    scene = anyratio.analyse(advised(one_thing, (0, 0, 1, 1), smallest_first), focus=(700, 400))
+def test_zoom_focus_centers_window(single_subject_scene):
+    scene = anyratio.analyse(
+        attach_cropper(single_subject_scene, (0, 0, 1, 1), score_by_negative_area), focus=(700, 400)
+    )
     box = anyratio.make_plan(scene, "1:1", zoom=True).box
     assert np.abs(np.subtract(box.center, (700, 400))).max() < 40
 
 
 @pytest.mark.parametrize("options", [{"area": 0}, {"area": 30}, {"zoom": True, "method": "carve"}])
-def test_wrong_options_are_named(one_thing, options):
+def test_zoom_invalid_options_raise_with_name(single_subject_scene, options):
     with pytest.raises(UsageError, match="area"):
-        anyratio.fit(one_thing, "1:1", **options)
+        anyratio.fit(single_subject_scene, "1:1", **options)
 
 
-def test_make_plan_takes_every_option_of_fit():
+def test_make_plan_fit_options_give_same_plan():
     options = {"format": "webp", "max_bytes": 50_000, "painter": lambda job: job.canvas}
     photo = load_sample("coffee.png")
     plan = anyratio.make_plan(photo, "1:1", "extend", **options)
     assert plan.to_json() == anyratio.fit(photo, "1:1", "extend", **options).plan.to_json()
 
 
-def test_a_finder_is_not_silently_ignored_for_a_scene():
-    with pytest.raises(UsageError, match="already analysed"):
+def test_analyse_scene_with_finder_raises():
+    with pytest.raises(UsageError, match="already analyzed"):
         anyratio.analyse(anyratio.analyse(load_sample("coffee.png")), finder=anyratio.OnnxFinder())
