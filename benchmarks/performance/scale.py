@@ -1,4 +1,4 @@
-"""How whole runs of the command scale: files, pixels, workers, reruns and Ray. For quiet Linux.
+"""How whole runs of the command scale: files, pixels, workers, reruns and Ray. For idle Linux.
 
     python -m benchmarks.performance.scale PHOTOS [PART...] [--count N] [OPTION...]
 

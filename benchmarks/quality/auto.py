@@ -9,7 +9,7 @@ from anyratio import Box, Target
 from anyratio.core.options import PlanOptions
 from anyratio.lab.sdr import plan_center_crop
 from anyratio.planning.faces import expand_face_to_head
-from anyratio.planning.planner import Decision, make_decision
+from anyratio.planning.planner import make_decision
 from benchmarks.support.datasets import (
     compute_mask_bounds,
     is_box_within_size,
@@ -23,9 +23,11 @@ TARGETS = [Target.parse(text) for text in ("1:1", "9:16", "16:9", "3:1")]
 
 
 def iter_decisions(scene, target):
-    yield "auto", make_decision(scene, target, PlanOptions())
-    yield "crop", make_decision(scene, target, PlanOptions(method="crop"))
-    yield "centre crop", Decision(plan_center_crop(scene, target), 0, [])
+    """Yield each method's name, plan and review flags."""
+    for method in ("auto", "crop"):
+        decision = make_decision(scene, target, PlanOptions(method=method))
+        yield method, decision.plan, decision.review
+    yield "center crop", plan_center_crop(scene, target), []
 
 
 def compute_retained_fraction(plan, mask):
@@ -45,7 +47,7 @@ def has_intact_faces(plan, faces):
 
 
 def iter_mask_cases(options):
-    """These sets label no heads: a portrait is judged on the faces that the network found."""
+    """These sets label no heads: a portrait is scored on the faces that the network found."""
     for image, ground_truth in iter_masked_photos(options):
         scene, mask = anyratio.analyse(image), ground_truth > 127
         if not mask.any():
@@ -78,7 +80,7 @@ def score_cases(cases):
     scores, reasons = defaultdict(lambda: defaultdict(list)), Counter()
     for scene, required_box, is_correct in cases:
         for target in TARGETS:
-            for name, (plan, _, review) in iter_decisions(scene, target):
+            for name, plan, review in iter_decisions(scene, target):
                 score, is_right = scores[name], is_correct(plan)
                 score["Right or flagged"].append(is_right or bool(review))
                 score["Right"].append(is_right)

@@ -24,6 +24,7 @@ from anyratio.lab.perception.labels import (
 from anyratio.lab.perception.store import TEXT_PLANE, decode_planes
 from anyratio.perception.classes import CLASS_NAMES, HEAD, PERSON
 from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY
+from benchmarks.support.results import write_table
 
 MIN_OBJECT_AREA, MIN_HEAD_AREA = 0.03, 0.002  # fractions of the photo
 
@@ -40,14 +41,14 @@ def score_maps(finder, pairs, name):
     score = SaliencyMetrics()
     for rgb, truth in pairs:
         score.add(convert_to_bytes(getattr(finder(rgb), name), truth.shape[::-1]), truth)
-    return f"max F {score.max_f:.3f}, MAE {score.mae:.3f}"
+    return {"Max F": score.max_f, "MAE": score.mae}
 
 
 def score_faces(finder, photos):
     score = DetectionMetrics()
     for path, boxes in photos:
         score.add(finder(read_proxy(path)).faces[:, :4], boxes.clip(0, 1))
-    return f"precision {score.precision:.3f}, recall {score.recall:.3f}"
+    return {"Precision": score.precision, "Recall": score.recall}
 
 
 def compute_areas(boxes):
@@ -59,7 +60,7 @@ def score_instances(finder, photos):
     samples = defaultdict(list)
     for photo in photos:
         if (found := finder(read_proxy(photo.image)).detections) is None:
-            return "none"
+            return {}
         rows = photo.instances[photo.instances[:, STATE_COLUMN] == POSITIVE]
         classes = rows[:, CLASS_COLUMN].astype(int)
         found_classes = np.array([CLASS_NAMES.index(label) for label in found.labels], int)
@@ -77,7 +78,7 @@ def score_instances(finder, photos):
         if photo.source == "objects":
             is_scored = (found_classes < HEAD) & (compute_areas(found.boxes) >= MIN_OBJECT_AREA)
             samples["object precision"] += (iou.max(axis=0, initial=0) > 0.5)[is_scored].tolist()
-    return ", ".join(f"{name} {np.mean(values):.2f}" for name, values in sorted(samples.items()))
+    return {name: np.mean(values) for name, values in sorted(samples.items())}
 
 
 def main():
@@ -100,13 +101,14 @@ def main():
     faces = datasets.list_face_photos(options.data / "fddb", "test")
     for directory in (DEFAULT_FINDER_DIRECTORY, *options.weights):
         finder, start = OnnxFinder(directory, threads=1), time.thread_time()
-        print(f"{directory}\n- ECSSD: {score_maps(finder, masks, 'subject')}")
-        print(f"- CPU time: {1000 * (time.thread_time() - start) / len(masks):.1f} ms a photo")
-        print(f"- FDDB: {score_faces(finder, faces)}")
+        rows = {"ECSSD": score_maps(finder, masks, "subject")}
+        rows["ECSSD"]["CPU ms per photo"] = 1000 * (time.thread_time() - start) / len(masks)
+        rows["FDDB"] = score_faces(finder, faces)
         if text:
-            print(f"- Text: {score_maps(finder, [p for p in text if p[1].any()], 'text')}")
+            rows["Text"] = score_maps(finder, [p for p in text if p[1].any()], "text")
         for layout, photos in tests.items():
-            print(f"- {layout}: {score_instances(finder, photos)}", flush=True)
+            rows[layout] = score_instances(finder, photos)
+        write_table(str(directory), rows)
 
 
 if __name__ == "__main__":

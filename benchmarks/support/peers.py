@@ -9,9 +9,9 @@ def crop_center(image, size):
     return x, y, x + size[0], y + size[1]
 
 
-def crop_with_libvips(picture, size):
-    image = pyvips.Image.new_from_memory(picture.tobytes(), *picture.size, 3, "uchar")
-    crop = image.copy(interpretation="srgb").smartcrop(*size, interesting="attention")
+def crop_with_libvips(image, size):
+    vips_image = pyvips.Image.new_from_memory(image.tobytes(), *image.size, 3, "uchar")
+    crop = vips_image.copy(interpretation="srgb").smartcrop(*size, interesting="attention")
     return -crop.xoffset, -crop.yoffset, size[0] - crop.xoffset, size[1] - crop.yoffset
 
 

@@ -124,13 +124,13 @@ class SdrEvaluation:
     """The directories of one evaluation. Masks and maps are PNGs named like their photos."""
 
     photo_directory: Path
-    mask_directory: Path | None = (
-        None  # ground-truth masks, the reference in place of the network's
-    )
+    mask_directory: Path | None = None  # ground truth, the reference in place of the network
     saliency_directory: Path | None = None  # external saliency maps, the planners' input
     output_directory: Path | None = None  # where result images are saved
 
-    def _find_matching_png(self, directory: Path, photo: Path) -> Path:
+    def _find_matching_png(self, directory: Path | None, photo: Path) -> Path | None:
+        if directory is None:
+            return None
         path = directory / photo.relative_to(self.photo_directory).with_suffix(".png")
         if not path.is_file():
             raise UsageError(f"{path}: missing; every photo needs a PNG of the same name there")
@@ -148,21 +148,11 @@ class SdrEvaluation:
         paths = list_photos(self.photo_directory)
         for path in paths:
             detected = api.analyse(path)
-            scene = api.analyse(
-                detected,
-                subject=self.saliency_directory
-                and self._find_matching_png(self.saliency_directory, path),
-            )
+            saliency_path = self._find_matching_png(self.saliency_directory, path)
+            scene = api.analyse(detected, subject=saliency_path)
             reference_mask = compute_salient_mask(scene.subject)
-            if self.mask_directory:
-                reference_mask = (
-                    np.asarray(
-                        Photo(self._find_matching_png(self.mask_directory, path))
-                        .decode()
-                        .convert("L")
-                    )
-                    > 127
-                )
+            if mask_path := self._find_matching_png(self.mask_directory, path):
+                reference_mask = np.asarray(Photo(mask_path).decode().convert("L")) > 127
             salient = resize_mask(reference_mask, scene.size)
             for target in targets:
                 axis = target.find_excess_axis(scene.size)
@@ -180,11 +170,8 @@ class SdrEvaluation:
                         )
                         result.save(output_path.with_name(f"{path.stem}_{target.slug}.png"))
                     if source_length and not self.mask_directory:
-                        loss = (
-                            1
-                            - _measure_salient_length(api.analyse(result.image), axis)
-                            / source_length
-                        )
+                        length = _measure_salient_length(api.analyse(result.image), axis)
+                        loss = 1 - length / source_length
                         metrics |= {"redetected": loss, "losses": max(0, loss)}
                     for metric, value in metrics.items():
                         scores[metric, name, target.name].append(value)

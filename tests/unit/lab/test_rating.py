@@ -49,7 +49,7 @@ def read_page_data(sheet):
 
 
 def identify_method(sheet, name):
-    with Image.open(sheet.page.parent / "pictures" / f"{name}.jpg") as image:
+    with Image.open(sheet.page.parent / "images" / f"{name}.jpg") as image:
         return list(COLORS)[np.argmax(image.getpixel((0, 0)))]
 
 
@@ -57,7 +57,7 @@ def write_answers(sheet, rater, get_answer):
     """Answer from the raters' files alone. ``get_answer(title, method, criterion)`` may be None."""
     data, ratings = read_page_data(sheet), {}
     for item in data["items"]:
-        for name in item["pictures"][1:]:
+        for name in item["images"][1:]:
             method = identify_method(sheet, name)
             criteria = [criterion["name"] for criterion in data["rubric"]["criteria"]]
             values = {
@@ -152,15 +152,15 @@ def test_sheet_files_contain_no_method_name(tmp_path):
     for path in values:
         content = str(path.relative_to(tmp_path)).encode() + path.read_bytes()
         assert not any(method.encode() in content for method in COLORS)
-    for name in read_page_data(sheet)["items"][0]["pictures"][1:]:
-        with Image.open(sheet.page.parent / "pictures" / f"{name}.jpg") as image:
+    for name in read_page_data(sheet)["items"][0]["images"][1:]:
+        with Image.open(sheet.page.parent / "images" / f"{name}.jpg") as image:
             assert (image.format, image.size) == ("JPEG", (256, 1024))
 
 
 def test_sheet_shuffle_is_per_item_and_seeded(tmp_path):
     def read_orders(sheet):
         items = read_page_data(sheet)["items"]
-        return [tuple(identify_method(sheet, name) for name in i["pictures"][1:]) for i in items]
+        return [tuple(identify_method(sheet, name) for name in i["images"][1:]) for i in items]
 
     first = create_study(tmp_path, make_photo_names(12))
     again, other = (

@@ -65,30 +65,12 @@ def _compute_log_ratio(ratio: Tensor) -> Tensor:
 
 def _compute_band_weights(start: Tensor, end: Tensor) -> Tensor:
     """Return each cell's weight in each band of each interval."""
-    third, half_width = (end - start) / 3, _EDGE_BAND_HALF_WIDTH
-    starts = [
-        0 * start,
-        start - half_width,
-        start,
-        start + third,
-        end - third,
-        end - half_width,
-        end,
-    ]
-    ends = [
-        start,
-        start + half_width,
-        start + third,
-        end - third,
-        end,
-        end + half_width,
-        0 * end + 1,
-    ]
+    third, half = (end - start) / 3, _EDGE_BAND_HALF_WIDTH
+    starts = [0 * start, start - half, start, start + third, end - third, end - half, end]
+    ends = [start, start + half, start + third, end - third, end, end + half, 0 * end + 1]
+    bounds = torch.stack(starts, -1), torch.stack(ends, -1)
     gains = start.new_tensor([4, 10, 4, 4, 4, 10, 4])[:, None]
-    return (
-        geometry.compute_span_overlap(torch.stack(starts, -1), torch.stack(ends, -1), GRID_SIZE)
-        * gains
-    )
+    return geometry.compute_span_overlap(*bounds, GRID_SIZE) * gains
 
 
 def _pool_regions(maps: Tensor, boxes: Tensor) -> Tensor:
@@ -96,9 +78,8 @@ def _pool_regions(maps: Tensor, boxes: Tensor) -> Tensor:
     x0, y0, x1, y1 = boxes.unbind(-1)
     count, channels = int(maps.shape[0]), int(maps.shape[1])
     rows = _compute_band_weights(y0, y1).flatten(1, 2) @ maps.transpose(1, 2).flatten(2)
-    cells = rows.reshape(count, -1, _BAND_COUNT * channels, GRID_SIZE) @ _compute_band_weights(
-        x0, x1
-    ).transpose(2, 3)
+    column_weights = _compute_band_weights(x0, x1).transpose(2, 3)
+    cells = rows.reshape(count, -1, _BAND_COUNT * channels, GRID_SIZE) @ column_weights
     return cells.reshape(count, -1, _BAND_COUNT, channels, _BAND_COUNT).transpose(2, 3).flatten(3)
 
 
@@ -116,9 +97,9 @@ def _compute_box_features(boxes: Tensor, ratio: Tensor) -> Tensor:
 
 
 class _ScoringHead(nn.Module):
-    def __init__(self, features: int, handcrafted: int) -> None:
+    def __init__(self, feature_channels: int, handcrafted_channels: int) -> None:
         super().__init__()
-        self.read = nn.Conv2d(features + handcrafted, _HEAD_CHANNELS, 1)
+        self.read = nn.Conv2d(feature_channels + handcrafted_channels, _HEAD_CHANNELS, 1)
         self.near = nn.Conv2d(_HEAD_CHANNELS, _HEAD_CHANNELS, 3, padding=1)
         self.far = nn.ModuleList(nn.Conv2d(_HEAD_CHANNELS, _HEAD_CHANNELS, 1) for _ in range(3))
         self.draw = nn.Conv2d(_HEAD_CHANNELS, _MAP_COUNT + 4, 1)
@@ -126,7 +107,8 @@ class _ScoringHead(nn.Module):
         self.outline = nn.Sequential(nn.Linear(13, 32), nn.SiLU(), nn.Linear(32, _HIDDEN_UNITS))
         self.verdict = nn.Sequential(nn.SiLU(), nn.Linear(_HIDDEN_UNITS, 2))
         with torch.no_grad():
-            self.read.weight[:, features:].uniform_(-(handcrafted**-0.5), handcrafted**-0.5)
+            bound = handcrafted_channels**-0.5
+            self.read.weight[:, feature_channels:].uniform_(-bound, bound)
 
     def predict_maps(self, features: Tensor, handcrafted: Tensor) -> tuple[Tensor, Tensor]:
         """Return the head's maps, and a box regressed by a soft argmax for each edge."""
@@ -152,13 +134,13 @@ class _ScoringHead(nn.Module):
 class Composer(CropNetwork):
     """The ensemble. Its state is the heads' concatenated maps."""
 
-    def __init__(self, recipe: TrainingConfig, *, pretrained: bool) -> None:
+    def __init__(self, config: TrainingConfig, *, pretrained: bool) -> None:
         super().__init__()
-        self.planes = InputEncoder(recipe)
+        self.planes = InputEncoder(config)
         self.backbone = None
-        if recipe.image:
+        if config.image:
             count = len(_PCA_COMPONENTS)
-            self.backbone = Backbone(recipe, 3, count, pretrained=pretrained)
+            self.backbone = Backbone(config, 3, count, pretrained=pretrained)
         widths = self.backbone.channels if self.backbone else []
         reduced_widths = [min(pair) for pair in zip(widths, _PCA_COMPONENTS, strict=False)]
         self.narrow = nn.ModuleList(
@@ -199,10 +181,8 @@ class Composer(CropNetwork):
         ]
 
     def _score_boxes(self, state: Tensor, ratio: Tensor, boxes: Tensor) -> Tensor:
-        regions, box_features = (
-            _pool_regions(state, boxes).split(_MAP_COUNT, 2),
-            _compute_box_features(boxes, ratio),
-        )
+        regions = _pool_regions(state, boxes).split(_MAP_COUNT, 2)
+        box_features = _compute_box_features(boxes, ratio)
         pairs = zip(self.judges, regions, strict=True)
         return torch.stack(
             [
@@ -255,16 +235,18 @@ class Composer(CropNetwork):
     def _sample_candidates(self, label: Tensor) -> list[Tensor]:
         count, size = len(label), geometry.compute_sizes(label)[:, None]
         negatives = self.bank[torch.randint(_BANK_SIZE, (count, _NEGATIVE_COUNT))]
-        shifts = torch.rand(count, _SHIFTED_COUNT, 2).to(label)
-        slides = (
+        positions = torch.rand(count, _SHIFTED_COUNT, 2).to(label)
+        full_size_positions = (
             (torch.arange(_FULL_SIZE_COUNT)[:, None] + torch.rand(count, 1, 1)) / _FULL_SIZE_COUNT
         ).to(label)
         # Labeled crops often touch an image edge, so a sixth of the positions do.
-        shifts, slides = ((1.2 * position - 0.1).clamp(0, 1) for position in (shifts, slides))
+        positions, full_size_positions = (
+            (1.2 * position - 0.1).clamp(0, 1) for position in (positions, full_size_positions)
+        )
         return [
             torch.cat([label[:, None], negatives], 1),
-            geometry.position_boxes(size, shifts),
-            geometry.position_boxes(size / size.amax(2, keepdim=True), slides),
+            geometry.position_boxes(size, positions),
+            geometry.position_boxes(size / size.amax(2, keepdim=True), full_size_positions),
         ]
 
 

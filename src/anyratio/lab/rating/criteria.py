@@ -44,7 +44,7 @@ RUBRICS = {
             ),
             Criterion(
                 "aesthetics",
-                "Is it a pleasing picture as a whole?",
+                "Is it a pleasing image as a whole?",
                 "3: well composed, and its parts belong together. 0: jarring.",
             ),
         ),
@@ -77,7 +77,7 @@ RUBRICS = {
             ),
             Criterion(
                 "imbalance",
-                "Is the picture lopsided?",
+                "Is the image lopsided?",
                 "A symmetry just missed, or the interest pushed too far to one side.",
             ),
         ),

@@ -71,7 +71,7 @@ def write_sheet(
         # Staged, so that an unreadable image leaves no partial output to block a retry.
         with TemporaryDirectory(prefix=".", dir=output_directory) as temporary_directory:
             staging_directory = Path(temporary_directory) / directory.name
-            images_digest = _write_images(staging_directory / "pictures", comparisons, items)
+            images_digest = _write_images(staging_directory / "images", comparisons, items)
             fingerprint = hashlib.sha256(ascii((images_digest, criteria, items)).encode())
             key = Key(fingerprint.hexdigest()[:16], criteria, seed, list(methods), items)
             (staging_directory / "index.html").write_text(
@@ -116,7 +116,7 @@ def _render_page(key: Key, rubric: dict[str, Any]) -> str:
     items = [
         {
             "title": f"{item.photo} {item.target}".strip(),
-            "pictures": [format_image_name(number, n) for n in range(len(item.order) + 1)],
+            "images": [format_image_name(number, n) for n in range(len(item.order) + 1)],
         }
         for number, item in enumerate(key.items, 1)
     ]
