@@ -8,7 +8,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from numpy.typing import ArrayLike
 
 from anyratio import pipeline
-from anyratio.config.targets import resolve_target
+from anyratio.config.targets import resolve_targets
 from anyratio.core.coordinates import Coordinates
 from anyratio.core.errors import UsageError
 from anyratio.core.fills import CUSTOM_FILL
@@ -23,9 +23,11 @@ from anyratio.core.options import (
     ShrinkMethod,
 )
 from anyratio.core.plan import Plan
+from anyratio.core.print_sizes import Orientation
 from anyratio.core.protocols import CropProposer, Painter, SubjectFinder
+from anyratio.core.request import FitRequest
 from anyratio.core.scene import PlanningContext, Scene
-from anyratio.core.target import Target
+from anyratio.core.target import TargetLike, is_size_pair
 from anyratio.image_io.source import Photo, PhotoLike
 from anyratio.output_constraints import collect_encoding_flags
 from anyratio.result import Result
@@ -50,6 +52,10 @@ class FitKeywords(TypedDict, total=False):
     zoom: bool
     area: float | None
     enlarge: bool
+    nearest: bool
+    dpr: float
+    orientation: Orientation | None
+    bleed: str | None
     preset: Preset
     shrink: ShrinkMethod | None
     tolerance: float | None
@@ -59,6 +65,7 @@ class FitKeywords(TypedDict, total=False):
     format: str | None
     quality: int | None
     max_bytes: int | str | None
+    dpi: int | None
     keep_metadata: bool
     max_pixels: int
     max_ratio: float
@@ -125,7 +132,7 @@ def analyse(
 @_expose_keywords
 def fit(
     photo: PhotoLike | Scene,
-    target: str | Target,
+    target: TargetLike | Iterable[TargetLike],
     method: Method = DEFAULTS.method,
     **options: Unpack[FitKeywords],
 ) -> Result:
@@ -133,7 +140,8 @@ def fit(
 
     Args:
         photo: As for ``analyse``.
-        target: A ratio ("16:9"), a size in pixels ("1080x1350"), a name ("story") or "free".
+        target: A ratio ("16:9" or 1.5), a size in pixels ("1080x1350" or (1080, 1350)), a print
+            size ("4x6in"), a name ("story") or "free". With ``nearest``, several of them.
         method: "auto", "crop", "carve", "retarget" or "extend".
         **options: The hints of ``analyse``, a ``painter``, and the command's options.
 
@@ -156,7 +164,7 @@ def fit(
 @_expose_keywords
 def make_plan(
     photo: PhotoLike | Scene,
-    target: str | Target,
+    target: TargetLike | Iterable[TargetLike],
     method: Method = DEFAULTS.method,
     **options: Unpack[FitKeywords],
 ) -> Plan:
@@ -167,7 +175,7 @@ def make_plan(
 @_expose_keywords
 def alternatives(
     photo: PhotoLike | Scene,
-    target: str | Target,
+    target: TargetLike | Iterable[TargetLike],
     count: int,
     method: Method = DEFAULTS.method,
     **options: Unpack[FitKeywords],
@@ -212,8 +220,11 @@ def apply_plan(
 
 
 def _prepare_request(
-    photo: PhotoLike | Scene, target: str | Target, method: Method, options: FitKeywords
-) -> tuple[Scene, pipeline.FitRequest]:
+    photo: PhotoLike | Scene,
+    target: TargetLike | Iterable[TargetLike],
+    method: Method,
+    options: FitKeywords,
+) -> tuple[Scene, FitRequest]:
     """Validate every argument, and only then analyze the photo."""
     if unknown := sorted(options.keys() - FitKeywords.__optional_keys__):
         raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
@@ -226,11 +237,13 @@ def _prepare_request(
         )
         for group in _OPTION_GROUPS
     ]
-    request = pipeline.FitRequest(resolve_target(target), *groups)
+    is_collection = isinstance(target, Iterable) and not isinstance(target, str)
+    specs: Any = target if is_collection and not is_size_pair(target) else [target]
+    request = FitRequest(resolve_targets(specs), *groups)
     hints = {name: values.get(name) for name in ("subject", "keep", "focus")}
     max_pixels = request.limits.max_pixels
     if isinstance(photo, Scene):
         return pipeline.apply_corrections(photo, hints, max_pixels), request
     source = Photo(photo, max_pixels)
-    request.validate_frame_count(source.frame_count)
+    request.validate_animation(source.size, source.frame_count)
     return pipeline.analyze_photo(source, max_pixels=max_pixels, hints=hints), request

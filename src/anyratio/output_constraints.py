@@ -39,6 +39,7 @@ def apply_output_constraints(result: Result, target: Target, options: EncodeOpti
         metadata=replace(
             result.metadata,
             profile=None if needs_srgb else result.metadata.profile,
+            dpi=_choose_dpi(result, target, options),
             keep_private=options.keep_metadata,
         ),
         format=requested_format or result.format,
@@ -46,6 +47,13 @@ def apply_output_constraints(result: Result, target: Target, options: EncodeOpti
         max_bytes=max_bytes,
     )
     return result if requested_format else _choose_format(result, target.accepts)
+
+
+def _choose_dpi(result: Result, target: Target, options: EncodeOptions) -> float | None:
+    """A print that was not enlarged gets a lower dpi, so that it keeps its physical size."""
+    if target.print_size and result.plan.size != target.size:
+        return round(result.plan.size[0] / target.print_size[0], 1)
+    return options.dpi or target.dpi or result.metadata.dpi
 
 
 def _choose_format(result: Result, accepted: tuple[str, ...]) -> Result:

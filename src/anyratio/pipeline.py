@@ -5,7 +5,7 @@ enforce the limits, so front ends only translate their input into a ``FitRequest
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from anyratio.config.corrections import find_unknown_targets, load_corrections
 from anyratio.core.errors import PhotoError, UsageError
 from anyratio.core.fills import CUSTOM_FILL, GENERATIVE_SOURCE_TYPE, get_fill_spec, parse_fill_color
 from anyratio.core.limits import MAX_PIXELS, compute_pixel_cost, validate_output_size
-from anyratio.core.options import CROP_METHODS, EncodeOptions, Limits, PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.protocols import Composition, CropProposer, Painter, Source, SubjectFinder
+from anyratio.core.request import FitRequest
 from anyratio.core.scene import PROXY_AREA, Analysis, PlanningContext, Scene
 from anyratio.core.target import Target
 from anyratio.image_io import color_management, encoding
@@ -33,37 +33,6 @@ from anyratio.perception.temporal import analyze_animation
 from anyratio.planning.planner import Decision, make_decisions
 from anyratio.render import painters, renderer
 from anyratio.result import Result
-
-
-@dataclass(frozen=True)
-class FitRequest:
-    """One target with its options. Construction rejects what is invalid for any photo.
-
-    Attributes:
-        target_names: The user's own target names, which corrections may also refer to.
-    """
-
-    target: Target
-    plan: PlanOptions = field(default_factory=PlanOptions)
-    encode: EncodeOptions = field(default_factory=EncodeOptions)
-    limits: Limits = field(default_factory=Limits)
-    target_names: frozenset[str] = frozenset()
-
-    def __post_init__(self) -> None:
-        target, method, max_ratio = self.target, self.plan.method, self.limits.max_ratio
-        if target.ratio is None and not target.is_source_shaped and method not in CROP_METHODS:
-            raise UsageError(f"target 'free' is a crop; method {method} needs a ratio or a size")
-        if target.ratio and max(target.ratio, 1 / target.ratio) > max_ratio:
-            raise UsageError(f"target {target.name!r} exceeds the limit of {max_ratio:g}:1")
-        self.validate_frame_count(1)
-
-    def validate_frame_count(self, frame_count: int) -> None:
-        """Raise UsageError if that many frames of the target's size would exceed the limit.
-
-        Front ends call it with the count from the header, before an animation is decoded.
-        """
-        if self.target.size and (self.plan.enlarge or frame_count == 1):
-            validate_output_size(self.target.size, frame_count, self.limits.max_pixels)
 
 
 class EncodedResult(NamedTuple):
@@ -137,11 +106,12 @@ def plan_request(scene: Scene, request: FitRequest, count: int = 1) -> list[Deci
     Raises:
         UsageError: If a result would exceed the request's limits.
     """
-    unknown = find_unknown_targets(scene.overrides.targets, request.target, request.target_names)
-    decisions = make_decisions(scene, request.target, request.plan, count)
+    target = request.resolve_target(scene)
+    unknown = find_unknown_targets(scene.overrides.targets, target, request.target_names)
+    decisions = make_decisions(scene, target, request.plan, count)
     for decision in decisions:
         validate_render_size(decision.plan, scene.photo, request.limits.max_pixels)
-        decision.notes.extend(_list_superseded_corrections(scene, request.target))
+        decision.notes.extend(_list_superseded_corrections(scene, target))
         for name, is_misspelling in unknown.items():
             messages = decision.review if is_misspelling else decision.notes
             messages.append(f"correction for unknown target {name!r} not applied")
@@ -197,7 +167,7 @@ def render_decision(
         notes=[*result.notes, *decision.notes],
         subject_kept=decision.subject_kept,
     )
-    return apply_output_constraints(result, request.target, request.encode)
+    return apply_output_constraints(result, request.resolve_target(scene), request.encode)
 
 
 def encode_result(result: Result, format_name: str | None = None) -> EncodedResult:

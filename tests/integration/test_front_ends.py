@@ -23,17 +23,18 @@ from tests.support.scenes import encode_sample, load_sample, make_box_mask
 REQUEST_OPTIONS = {
     "method", "fill", "no-alter", "whole", "zoom", "area", "no-enlarge", "preset", "shrink",
     "tolerance", "window", "threshold", "seed", "format", "quality", "max-bytes", "keep-metadata",
-    "keep", "focus",
+    "keep", "focus", "nearest", "dpr", "dpi", "bleed", "orientation",
 }  # fmt: skip
 LIMIT_OPTIONS = {"max-pixels", "max-ratio"}
 BATCH_FLAGS = {"out", "json", "from", "force", "weights", "workers", "ray", "timeout"}
 COMMAND_FLAGS = {
     "fit": REQUEST_OPTIONS | LIMIT_OPTIONS | BATCH_FLAGS | {
         "to", "name", "alternatives", "report", "targets", "plan-only", "save-plans", "subject",
-        "invented-mask", "cropper",
+        "invented-mask", "cropper", "copy-captions",
     },
     "subject": BATCH_FLAGS | {"max-pixels"},
-    "render": {"out", "mask", "quality", "max-bytes", "keep-metadata", "max-pixels"},
+    "render": {"out", "mask", "fill-value", "dpi", "quality", "max-bytes", "keep-metadata",
+               "max-pixels"},
     "targets": {"targets"},
 }  # fmt: skip
 ROW_KEYS = {
@@ -50,12 +51,14 @@ SIDECARS = {
     "mask.jpg": {"subject": "a.mask.png", "targets": {"storry": {"method": "crop"}}},
     "method.jpg": {"targets": {"9:16": {"method": "extend", "fill": "blur"}}},
 }
-TARGETS = "9:16", "100x100", "3:1@300w"
+TARGETS = "9:16", "100x100", "2x3cm"
 OPTION_SETS = [
     {},
     {"method": "crop", "focus": (0.2, 0.5), "keep": [(30, 30, 70, 90)], "format": "webp"},
     {"alter": False, "zoom": True, "area": 0.4, "enlarge": False, "max_bytes": "2kB"},
     {"whole": True, "fill": "#336699", "quality": 55, "keep_metadata": True},
+    {"nearest": True, "alter": False},
+    {"method": "crop", "dpr": 1.5, "dpi": 200, "bleed": "1mm", "orientation": "portrait"},
     {"method": "retarget", "preset": "paper", "shrink": "seams", "tolerance": 0.1, "window": 9,
      "threshold": 3, "seed": 7},
 ]  # fmt: skip
@@ -140,15 +143,17 @@ def test_front_ends_with_corrections_agree(command, client, photo_directory, tmp
     rows = command(
         "fit", photo_directory, *target_flags, *make_flags(options), "--workers=1", "--json"
     ).rows
-    assert len(rows) == len(SIDECARS) * len(TARGETS)
+    is_nearest = "nearest" in options
+    assert len(rows) == len(SIDECARS) * (1 if is_nearest else len(TARGETS))
     scenes = {name: anyratio.analyse(photo_directory / name) for name in SIDECARS}
     for row in rows:
         assert row.keys() == ROW_KEYS
         name = (tmp_path / row["input"]).name
-        result = anyratio.fit(scenes[name], row["target"], **options)
+        targets = TARGETS if is_nearest else [row["target"]]
+        result = anyratio.fit(scenes[name], targets, **options)
         assert (tmp_path / row["output"]).read_bytes() == result.encode()
         assert (row["review"], row["notes"]) == (result.review, result.notes)
-        query = [("to", row["target"]), *make_query(options)]
+        query = [*(("to", target) for target in targets), *make_query(options)]
         assert_response_matches(client.get(f"/renditions/{name}", params=query), result)
 
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 import anyratio
 from anyratio import pipeline
-from anyratio.config.targets import resolve_target
+from anyratio.config.targets import resolve_targets
 from anyratio.core.options import PlanOptions
+from anyratio.core.request import FitRequest
 from tests.support.scenes import contains_box, make_box_mask, make_noise, make_scene
 
 pytestmark = pytest.mark.slow
@@ -63,7 +64,7 @@ def test_saved_plan_renders_like_fit_and_onto_larger_original(case):
 def test_hint_is_honored_or_flagged_in_every_alternative(case):
     scene, target, hints, options = case
     scene = anyratio.analyse(scene, **hints)
-    request = pipeline.FitRequest(resolve_target(target), PlanOptions(**options))
+    request = FitRequest(resolve_targets([target]), PlanOptions(**options))
     for decision in pipeline.plan_request(scene, request, 2):
         box, review = decision.plan.box, decision.review
         if "focus" in hints and not contains_box(box, hints["focus"] * 2):

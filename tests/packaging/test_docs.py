@@ -39,7 +39,12 @@ def with_photo(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("page", "written"), [("README.md", "story.jpg"), ("docs/python.md", "out-link.jpg")]
+    ("page", "written"),
+    [
+        ("README.md", "story.jpg"),
+        ("docs/python.md", "out-link.jpg"),
+        ("docs/datasets.md", "sample.png"),
+    ],
 )
 def test_the_python_examples_run(with_photo, page, written):
     exec("\n".join(blocks(page, "python")), {})
@@ -51,6 +56,8 @@ def test_the_python_examples_run(with_photo, page, written):
     [
         ("README.md", "fitted/report.html"),
         ("docs/batches.md", "wide.jpg"),
+        ("docs/datasets.md", "buckets/576x448/photo.jpg"),
+        ("docs/prints.md", "fitted/photo_a6.jpg"),
         ("docs/configuration.md", "mask.png"),
         ("docs/files.md", "fitted/photo_16x9_800w.avif"),
     ],

@@ -17,6 +17,8 @@ from anyratio.config.corrections import (
 )
 from anyratio.core.errors import PhotoError
 
+COMPANIONS_KEY = "companions"  # among the corrections: more `S3Path`s to download
+
 
 def load_s3_corrections(
     photo: S3Path,
@@ -59,6 +61,8 @@ def fetch_local_copy(photo: StoragePath, corrections: dict[str, Any]) -> Iterato
         if "subject" in sidecar:
             _download_object(sidecar["subject"], Path(directory, ".mask"))
             sidecar["subject"] = ".mask"
+        for companion in sidecar.pop(COMPANIONS_KEY, ()):
+            _download_object(companion, copy.with_name(Path(companion.name).name))
         # In a separate file, since it would also rescale coordinates that came without one.
         if source_size := sidecar.pop("source_size", None):
             manifest = {"photos": {copy.name: {"source_size": source_size}}}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from anyratio.batch import storage
 from anyratio.batch.discovery import Input
 from anyratio.batch.disk_dict import DiskDict
-from anyratio.batch.fetch import load_s3_corrections
+from anyratio.batch.fetch import COMPANIONS_KEY, load_s3_corrections
 from anyratio.batch.fingerprint import compute_value_digest
 from anyratio.batch.jobs.base import Job
 from anyratio.batch.journal import FileRecord, OutputRecord, PartRecord, SourceRecord
@@ -179,4 +179,7 @@ class ResumeTracker:
         corrections = load_s3_corrections(path, self._get_stamp, self._read_object)
         mask = corrections.get("subject")
         mask_stamp = mask and self._get_stamp(mask)
-        return corrections, compute_value_digest(subdirectory, corrections, mask_stamp)
+        companions = (path.parent / name for name in self._job.list_companion_names(path.name))
+        stamps = {file: stamp for file in companions if (stamp := self._get_stamp(file))}
+        digest = compute_value_digest(subdirectory, corrections, mask_stamp, *stamps.items())
+        return corrections | {COMPANIONS_KEY: list(stamps)}, digest

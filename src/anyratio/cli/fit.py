@@ -38,9 +38,7 @@ def fit(
     *,
     target_specs: Annotated[
         list[str],
-        Option(
-            "--to", metavar="TARGET", help="16:9, 1080x1350, 800w, free, or a name such as story."
-        ),
+        Option("--to", metavar="TARGET", help="16:9, 1080x1350, 800w, 4x6in, free, or a name."),
     ],
     output: Annotated[
         str | None,
@@ -95,6 +93,9 @@ def fit(
     invented_mask: Annotated[
         bool, Option("--invented-mask", help="Also write each result's painted pixels as a PNG.")
     ] = False,
+    copy_captions: Annotated[
+        bool, Option("--copy-captions", help="Copy STEM.txt and STEM.caption beside each result.")
+    ] = False,
     weights: Weights = None,
     cropper: Cropper = None,
     workers: Workers = None,
@@ -109,6 +110,8 @@ def fit(
     reject_custom_fill(plan_options.fill)
     if plan_only and report:
         raise UsageError("--report needs images, but --plan-only writes none")
+    if plan_only and copy_captions:
+        raise UsageError("--copy-captions needs images, but --plan-only writes none")
     job = FitJob(
         targets=targets,
         settings=plan_options,
@@ -127,11 +130,11 @@ def fit(
         save_images=not plan_only,
         save_plans=save_plans,
         save_masks=invented_mask,
-        template=Template.parse(name_template, targets),
+        copy_captions=copy_captions,
+        template=Template.parse(name_template, targets[:1] if plan_options.nearest else targets),
         with_previews=report,
     )
-    for target in targets:
-        job.make_request(target)  # rejects invalid arguments before any work
+    job.make_requests()  # rejects invalid arguments before any work
     as_json = as_json or plan_only
     is_filter = inputs == [PIPE] and not (as_json or report)
     run_and_report(

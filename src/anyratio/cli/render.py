@@ -27,6 +27,7 @@ def render(
     mask: Annotated[
         bool, Option("--mask", help="PHOTO is a mask: keep its values, paint nothing.")
     ] = False,
+    fill_value: Annotated[int, Option(help="With --mask, the value in margins.")] = 0,
     **options: Any,
 ) -> None:
     """Render a saved plan, which may have been edited."""
@@ -36,6 +37,8 @@ def render(
         loaded = Plan.from_json(plan.read_bytes())
     except UsageError as error:
         raise UsageError(f"{plan}: {error}") from error
+    if fill_value and not mask:
+        raise UsageError("--fill-value needs --mask")
     if out.exists():
         raise OutputError(f"cannot write {out}: it already exists")
     if not mask:
@@ -47,7 +50,7 @@ def render(
         for note in (*encoded.review, *encoded.notes):
             print_stderr(f"note: {note}")
     elif out.suffix.lower() == ".png":
-        write_output_file(out, transform_mask_file(photo, loaded, max_pixels))
+        write_output_file(out, transform_mask_file(photo, loaded, max_pixels, fill_value))
     else:
         raise UsageError(f"{out}: a mask is written as .png, which keeps its values")
     print_stderr(f"written to {out}")

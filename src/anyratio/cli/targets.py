@@ -5,13 +5,16 @@ from anyratio.config.targets import load_targets
 from anyratio.core.target import Target
 
 _RULE_NAMES = (
-    "width", "within", "safe", "coverage", "background", "srgb", "format", "max_bytes", "accepts",
+    "width", "height", "within", "safe", "coverage", "background", "srgb", "format", "max_bytes",
+    "accepts", "dpi", "bleed", "orientation",
 )  # fmt: skip
 
 
 def _describe_target(target: Target) -> str:
     if target.size:
         shape = "{}x{}".format(*target.size)
+    elif target.print_size:
+        shape = "{:.3g}x{:.3g}in".format(*target.print_size)
     elif target.ratio:
         shape = f"{target.ratio:.4g}:1"
     else:

@@ -15,6 +15,7 @@ from anyratio.core.coordinates import convert_to_fractions
 from anyratio.core.errors import UsageError
 from anyratio.core.fills import CUSTOM_FILL, get_fill_spec
 from anyratio.core.options import CROP_METHODS, PlanOptions
+from anyratio.core.print_sizes import PAPER_SIZES
 from anyratio.core.target import Target
 from anyratio.core.validation import validate_integer
 
@@ -170,7 +171,7 @@ def find_unknown_targets(
     if not names:
         return {}
     known = {member.name for members in load_targets().values() for member in members}
-    known |= {*user_names, target.name, "free"}
+    known |= {*user_names, target.name, "free", *PAPER_SIZES}
     return {
         name: target.name not in names and bool(difflib.get_close_matches(name, [target.name]))
         for name in names
@@ -260,7 +261,8 @@ def _convert_coordinates(fields: dict[str, Any]) -> None:
     """Replace pixels with fractions, so that the corrections survive a re-export."""
     if len(fields["source_size"]) != 2:
         raise UsageError(f"source_size must be [width, height], got {fields['source_size']}")
-    width, height = fields["source_size"]
+    sides = fields["source_size"]
+    width, height = (int(x) if isinstance(x, float) and x.is_integer() else x for x in sides)
     for side in (width, height):
         validate_integer("each side of source_size", side, 1, 2**31)
     size = width, height

@@ -13,13 +13,14 @@ from typing import Any
 
 from anyratio.core import serialization
 from anyratio.core.errors import UsageError
-from anyratio.core.target import Target
+from anyratio.core.print_sizes import PAPER_SIZES
+from anyratio.core.target import Target, TargetLike
 
-TARGETS_VERSION = 2  # version 1 has no accepts, and reads a size such as 30x40 as pixels
+TARGETS_VERSION = 2  # version 1 has no accepts or print keys, and reads 30x40 as pixels
 Catalog = dict[str, tuple[Target, ...]]
 
 _NAME_PATTERN = re.compile(r"[^\W\d_][\w-]{0,39}")  # a name becomes part of file names
-_WIDTH_LIST_PATTERN = re.compile(r"([^@]+@)?(\s*\d+\s*w(?:\s*,\s*\d+\s*w)+)")
+_LENGTH_LIST_PATTERN = re.compile(r"([^@]+@)?(\s*\d+\s*[wh](?:\s*,\s*\d+\s*[wh])+)")
 _ROUND_SAFE_ZONE = (0.15,) * 4  # the square inscribed in a circle
 _DOCUMENT_FIELDS = {"version": int, "targets": dict, "sets": dict}
 _TARGET_FIELDS: dict[str, Any] = {
@@ -31,6 +32,9 @@ _TARGET_FIELDS: dict[str, Any] = {
     "format": str,
     "max_bytes": int | str,
     "accepts": list,
+    "dpi": int,
+    "bleed": str,
+    "orientation": str,
 }
 
 
@@ -51,7 +55,7 @@ def load_targets(path: str | os.PathLike[str] | None = None) -> Catalog:
 
 
 def resolve_targets(
-    specs: Iterable[str | Target], catalog: Catalog | None = None, *, assume_pixels: bool = False
+    specs: Iterable[TargetLike], catalog: Catalog | None = None, *, assume_pixels: bool = False
 ) -> tuple[Target, ...]:
     """Resolve ratios, sizes, names and sets to targets, in order and without duplicates.
 
@@ -64,9 +68,10 @@ def resolve_targets(
         UsageError: If a spec is malformed, ambiguous or an unknown name.
     """
     targets: list[Target] = []
-    for spec in chain.from_iterable(map(_expand_widths, specs)):
+    for spec in chain.from_iterable(map(_expand_lengths, specs)):
         name = str(spec).strip().lower()
-        if isinstance(spec, Target) or not _is_valid_name(name):
+        is_paper = name in PAPER_SIZES and name not in (catalog or ())
+        if not isinstance(spec, str) or is_paper or not _is_valid_name(name):
             targets.append(Target.parse(spec, assume_pixels=assume_pixels))
             continue
         catalog = _load_builtin_catalog() if catalog is None else catalog
@@ -78,25 +83,14 @@ def resolve_targets(
     return tuple(dict.fromkeys(targets))
 
 
-def resolve_target(
-    spec: str | Target, catalog: Catalog | None = None, *, assume_pixels: bool = False
-) -> Target:
-    """Resolve one target as ``resolve_targets`` does. Raise UsageError for a set."""
-    target, *others = resolve_targets([spec], catalog, assume_pixels=assume_pixels)
-    if others:
-        names = ", ".join(member.name for member in (target, *others))
-        raise UsageError(f"{spec!r} is a set; request each of {names} separately")
-    return target
-
-
 def _is_valid_name(name: str) -> bool:
     return name != "free" and bool(_NAME_PATTERN.fullmatch(name))
 
 
-def _expand_widths(spec: str | Target) -> list[str | Target]:
+def _expand_lengths(spec: TargetLike) -> list[TargetLike]:
     """Expand ``16:9@400w,800w`` to ``16:9@400w`` and ``16:9@800w``."""
-    match = isinstance(spec, str) and _WIDTH_LIST_PATTERN.fullmatch(spec.strip().lower())
-    return [(match[1] or "") + width.strip() for width in match[2].split(",")] if match else [spec]
+    match = isinstance(spec, str) and _LENGTH_LIST_PATTERN.fullmatch(spec.strip().lower())
+    return [(match[1] or "") + item.strip() for item in match[2].split(",")] if match else [spec]
 
 
 def _parse_target(name: str, entry: Any, assume_pixels: bool) -> Target:

@@ -13,6 +13,7 @@ from anyratio.core.errors import UsageError
 from anyratio.core.fills import DEFAULT_FILL, parse_fill_color
 from anyratio.core.formats import parse_format
 from anyratio.core.limits import MAX_PIXELS, MAX_RATIO
+from anyratio.core.print_sizes import MAX_DPI, Orientation, parse_bleed
 from anyratio.core.validation import parse_byte_count, validate_integer
 
 Method = Literal["auto", "crop", "carve", "retarget", "extend"]
@@ -114,6 +115,12 @@ class PlanOptions(Options):
     zoom: bool = _declare_option(False, "Let a crop tighten on its subject.")
     area: float | None = _declare_option(None, "The fraction of the photo in the crop.", 1e-9, 1)
     enlarge: bool = _declare_option(True, "Return a smaller image rather than upscale.")
+    nearest: bool = _declare_option(False, "Use only the target closest to each photo's ratio.")
+    dpr: float = _declare_option(1.0, "The device pixel ratio, which multiplies sizes.", 1, 5)
+    orientation: Orientation | None = _declare_option(
+        None, "For prints. The default is the target's, or else auto, which follows the photo."
+    )
+    bleed: str | None = _declare_option(None, "Add this to each edge of a print, such as 3mm.")
     preset: Preset = _declare_option("best", "'paper' carves and retargets as published.")
     shrink: ShrinkMethod | None = _declare_option(
         None, "How retarget narrows: squeeze by default, seams with the paper preset."
@@ -129,6 +136,8 @@ class PlanOptions(Options):
         super().__post_init__()
         object.__setattr__(self, "fill", str(self.fill).strip().lower())
         parse_fill_color(self.fill)
+        if self.bleed is not None:
+            parse_bleed(self.bleed)
         actual = f"got method={self.method!r}, alter={self.alter}, whole={self.whole}"
         if not self.alter and self.method not in CROP_METHODS:
             raise UsageError(f"alter=False requires method 'auto' or 'crop', {actual}")
@@ -172,6 +181,9 @@ class EncodeOptions(Options):
     )
     max_bytes: str | int | None = _declare_option(
         None, "Lower the quality to fit this size, such as 200kB."
+    )
+    dpi: int | None = _declare_option(
+        None, "The resolution to record, and that of prints, for which it is 300.", 1, MAX_DPI
     )
     keep_metadata: bool = _declare_option(False, "Also keep the date taken, keywords and rating.")
 

@@ -1,11 +1,13 @@
 """The geometry of one result: crop to a window, shrink it, add margins, then resize."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from anyratio.core import plan_transforms
 from anyratio.core.errors import UsageError
 from anyratio.core.fills import parse_fill_color
 from anyratio.core.geometry import Axis, Box, Margins, Size, replace_length
@@ -140,26 +142,56 @@ class Plan:
             photo_pixel_count -= int(np.count_nonzero(resize_mask(self.repaint, self.inner.size)))
         return 1 - photo_pixel_count / Box.from_size(self.size).area
 
-    def apply(self, array: ArrayLike) -> NDArray[Any]:
+    def apply(self, array: ArrayLike, fill_value: ArrayLike = 0) -> NDArray[Any]:
         """Transform a label map or a mask as the photo is transformed, by nearest neighbor.
 
         Args:
             array: (H, W, ...) values at ``source_size``.
+            fill_value: The value in the margins: a scalar, or one value for each channel.
 
         Returns:
-            The values at the output size, with the same dtype and zeros in the margins.
+            The values at the output size, with the same dtype.
 
         Raises:
-            UsageError: If the height or the width differs from ``source_size``.
+            UsageError: If the height or the width differs from ``source_size``, or the dtype
+                cannot hold ``fill_value``.
         """
         values = np.asarray(array)
         if values.shape[:2] != self.source_size[::-1]:
             raise UsageError(
                 f"array must have the photo's shape {self.source_size[::-1]}, got {values.shape}"
             )
-        return self.transform_array(values)
+        return self.transform_array(values, _convert_fill_value(fill_value, values))
 
-    def transform_array(self, values: NDArray[Any]) -> NDArray[Any]:
+    def transform_points(self, points: ArrayLike) -> NDArray[np.float64]:
+        """Map points from source pixels to output pixels. A pixel's center is at +0.5.
+
+        Args:
+            points: (..., 2) values of x, y.
+
+        Returns:
+            The same shape, with NaN for a point that was cropped or carved away.
+
+        Raises:
+            UsageError: If ``points`` has another shape.
+        """
+        return plan_transforms.transform_points(self, points)
+
+    def transform_boxes(self, boxes: ArrayLike) -> NDArray[np.float64]:
+        """Map boxes from source pixels to output pixels, clipped to what the plan keeps.
+
+        Args:
+            boxes: (..., 4) values of x0, y0, x1, y1.
+
+        Returns:
+            The same shape, with NaN for a box that is empty or entirely outside ``box``.
+
+        Raises:
+            UsageError: If ``boxes`` has another shape.
+        """
+        return plan_transforms.transform_boxes(self, boxes)
+
+    def transform_array(self, values: NDArray[Any], fill_value: ArrayLike = 0) -> NDArray[Any]:
         """Like ``apply``, for (H, W, ...) values that cover the source at any resolution."""
         window_size = self.window_size
 
@@ -172,6 +204,8 @@ class Plan:
         # Columns first: when upsampling a small map, the second step copies contiguous rows.
         window = values.take(compute_indices(0), 1).take(compute_indices(1), 0)
         output = np.zeros(self.size[::-1] + values.shape[2:], values.dtype)
+        if np.any(fill_value):
+            output[:] = fill_value
         if self.shrink is None:
             output[self.inner.slices] = window
         else:
@@ -232,3 +266,15 @@ class Plan:
             UsageError: If ``text`` is malformed or too new, or would stretch the photo.
         """
         return deserialize_plan(cls, text)
+
+
+def _convert_fill_value(fill_value: ArrayLike, values: NDArray[Any]) -> NDArray[Any]:
+    """Cast to one pixel of ``values``, refusing what an integer dtype would wrap or truncate."""
+    with suppress(TypeError, ValueError, OverflowError), np.errstate(invalid="ignore"):
+        given = np.broadcast_to(fill_value, values.shape[2:])
+        converted = given.astype(values.dtype)
+        if values.dtype.kind not in "biu" or np.array_equal(converted, given):
+            return converted
+    raise UsageError(
+        f"fill_value {fill_value!r} does not fit {values.dtype} pixels of shape {values.shape[2:]}"
+    )

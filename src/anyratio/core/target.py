@@ -3,20 +3,22 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, TypeGuard, get_args
 
+from anyratio.core import print_sizes
 from anyratio.core.errors import UsageError
 from anyratio.core.fills import parse_fill_color
 from anyratio.core.formats import parse_format
 from anyratio.core.geometry import Axis, Size, get_other_axis, replace_length
 from anyratio.core.limits import MAX_SIDE
+from anyratio.core.print_sizes import DEFAULT_DPI, MAX_DPI, Orientation, PrintSize
 from anyratio.core.validation import parse_byte_count, validate_integer
 
 _NUMBER = r"([0-9]{1,9}(?:[.,][0-9]{1,20})?)"
 _PAIR_PATTERN = re.compile(rf"{_NUMBER}\s*([:/x])\s*{_NUMBER}(?:\s*(px|cm|mm|in))?")
-_WIDTH_PATTERN = re.compile(r"(?:([^@]+?)\s*@\s*)?([0-9]{1,9})\s*w")
+_SIDE_PATTERN = re.compile(r"(?:([^@]+?)\s*@\s*)?([0-9]{1,9})\s*([wh])")
 _MAX_RATIO_TERM = 21  # 21x9 may be a ratio or a size; 24x24 and 32x32 are icon sizes
 _MAX_PRINT_SIDE = 99  # cm; larger sizes are far more often thumbnails than posters
 _ICON_STEP = 16  # pixels
@@ -41,6 +43,11 @@ class Target:
         accepts: The formats that the platform accepts. Empty means any.
         width: Scale the whole photo to this width in pixels.
         within: Downscale the whole photo to fit within this size in pixels.
+        height: Scale the whole photo to this height in pixels.
+        print_size: A print's trimmed width and height in inches.
+        dpi: The resolution of a print, and the one recorded in the file.
+        bleed: The length added to each edge of a print, such as "3mm".
+        orientation: Of a print. "auto" follows the photo.
     """
 
     name: str
@@ -55,13 +62,20 @@ class Target:
     accepts: tuple[str, ...] = ()
     width: int | None = None
     within: Size | None = None
+    height: int | None = None
+    print_size: PrintSize | None = None
+    dpi: int | None = None
+    bleed: str | None = None
+    orientation: Orientation = "auto"
 
     def __post_init__(self) -> None:
         self._validate_shape()
         self._validate_layout()
+        self._validate_print()
         normalizers: dict[str, Any] = {
             "size": tuple,
             "within": tuple,
+            "print_size": tuple,
             "safe": tuple,
             "background": _parse_background,
             "format": parse_format,
@@ -76,7 +90,8 @@ class Target:
         ratio, label = self.ratio, f"target {self.name!r}"
         if ratio is not None and not (isinstance(ratio, Real) and 0 < ratio < math.inf):
             raise UsageError(f"{label}: ratio must be positive, got {ratio!r}")
-        for size in (self.size, self.within, None if self.width is None else (self.width, 1)):
+        sides = [(side, 1) for side in (self.width, self.height) if side is not None]
+        for size in (self.size, self.within, *sides):
             if size is not None and not (isinstance(size, Sequence) and len(size) == 2):
                 raise UsageError(f"{label}: a size must be (width, height), got {size!r}")
             for side in size or ():
@@ -97,12 +112,26 @@ class Target:
         if coverage is not None and not _is_between(coverage, _MIN_COVERAGE, 1):
             raise UsageError(f"coverage must be from {_MIN_COVERAGE} to 1, got {coverage!r}")
 
+    def _validate_print(self) -> None:
+        size = self.print_size
+        is_pair = isinstance(size, Sequence) and len(size) == 2
+        if size is not None and not (is_pair and all(_is_between(x, 1e-3, MAX_SIDE) for x in size)):
+            raise UsageError(f"print_size must be (width, height) in inches, got {size!r}")
+        if self.dpi is not None:
+            validate_integer("dpi", self.dpi, 1, MAX_DPI)
+        if self.bleed is not None:
+            print_sizes.parse_bleed(self.bleed)
+        if self.orientation not in (choices := get_args(Orientation)):
+            raise UsageError(f"orientation {self.orientation!r} is not one of {', '.join(choices)}")
+        if not size and (self.bleed or self.orientation != "auto"):
+            raise UsageError("bleed and orientation need a print size, such as 4x6in")
+
     @classmethod
-    def parse(cls, text: "str | Target", *, assume_pixels: bool = False) -> "Target":
-        """Parse a ratio, a size, a width, a bound or "free".
+    def parse(cls, text: "TargetLike", *, assume_pixels: bool = False) -> "Target":
+        """Parse a ratio, a size, a width or height, a bound, a print size or "free".
 
         Args:
-            text: As the user typed it.
+            text: As the user typed it; or a ratio as a number, or (width, height) in pixels.
             assume_pixels: Read a possible print size, such as 30x40, as pixels. Stored files and
                 target names use that form.
 
@@ -111,7 +140,11 @@ class Target:
         """
         if isinstance(text, Target):
             return text
+        if isinstance(text, Real) and not isinstance(text, bool):
+            return cls(f"{float(text):g}:1", float(text))
         spec = str(text).strip().lower().replace("\N{MULTIPLICATION SIGN}", "x")
+        if is_size_pair(text):
+            spec, assume_pixels = "{}x{}".format(*text), True
         try:
             return _parse_spec(spec, assume_pixels)
         except _SpecError as error:
@@ -125,17 +158,55 @@ class Target:
     @property
     def is_source_shaped(self) -> bool:
         """Whether the result is the whole photo, only scaled."""
-        return bool(self.width or self.within)
+        return bool(self.width or self.height or self.within)
 
     def compute_output_size(self, canvas: Size) -> Size | None:
         """Return the output size for a result of size ``canvas`` at source scale, if resized."""
         if self.width:
             scale = self.width / canvas[0]
+        elif self.height:
+            scale = self.height / canvas[1]
         elif self.within:
             scale = min(1, self.within[0] / canvas[0], self.within[1] / canvas[1])
         else:
             return self.size
         return max(1, round(canvas[0] * scale)), max(1, round(canvas[1] * scale))
+
+    def lay_out_print(self, photo_size: Size) -> "Target":
+        """Return this print in its final orientation, with its bleed, as an exact pixel size.
+
+        The bleed joins the safe zone, so that faces and text stay inside the trim.
+        """
+        if not self.print_size:
+            return self
+        trim = print_sizes.orient_print(self.print_size, self.orientation, photo_size)
+        bleed, dpi = print_sizes.parse_bleed(self.bleed or "0in"), self.dpi or DEFAULT_DPI
+        sheet = trim[0] + 2 * bleed, trim[1] + 2 * bleed
+        safe = tuple((bleed + x * trim[i % 2]) / sheet[i % 2] for i, x in enumerate(self.safe))
+        size = print_sizes.convert_to_pixels(sheet, dpi)
+        ratio = sheet[0] / sheet[1]
+        return replace(
+            self, ratio=ratio, size=size, safe=safe, dpi=dpi, print_size=sheet, bleed=None
+        )
+
+    def scale_size(self, factor: float) -> "Target":
+        """Return this target with any size, width, height or bound multiplied by ``factor``."""
+        if factor == 1:
+            return self
+
+        def scale_pair(size: Size | None) -> Size | None:
+            return size and (round(size[0] * factor), round(size[1] * factor))
+
+        size = scale_pair(self.size)
+        if size and self.ratio:  # the factor would also multiply the rounding error of one side
+            size = self.match_ratio(size, 0 if self.name.endswith("h") and "@" in self.name else 1)
+        return replace(
+            self,
+            size=size,
+            within=scale_pair(self.within),
+            width=self.width and round(self.width * factor),
+            height=self.height and round(self.height * factor),
+        )
 
     def find_excess_axis(self, size: Size) -> Axis:
         """Return the axis along which ``size`` is too long for this ratio."""
@@ -152,6 +223,15 @@ class Target:
     def compute_largest_size(self, size: Size) -> Size:
         """Return the largest size of this ratio that fits within ``size``."""
         return self.match_ratio(size, self.find_excess_axis(size))
+
+
+TargetLike = str | float | tuple[int, int] | Target
+
+
+def is_size_pair(value: object) -> TypeGuard[Sequence[int]]:
+    """Whether ``value`` is (width, height), as a tuple or a list of two integers."""
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    return is_pair and all(isinstance(side, Integral) for side in value)  # type: ignore[attr-defined]
 
 
 class _SpecError(Exception):
@@ -178,8 +258,10 @@ def _is_print_size(size: Size) -> bool:
 def _parse_spec(spec: str, assume_pixels: bool) -> Target:
     if spec == "free":
         return Target("free", None)
-    if match := _WIDTH_PATTERN.fullmatch(spec):
-        return _parse_width(match[1], int(match[2]))
+    if match := _SIDE_PATTERN.fullmatch(spec):
+        return _parse_side(match[1], int(match[2]), match[3])
+    if spec in print_sizes.PAPER_SIZES:
+        return replace(_parse_pair(print_sizes.PAPER_SIZES[spec]), name=spec)
     if spec.endswith("max") and "x" in spec[:-3]:
         size = _parse_pair(spec[:-3].strip().removesuffix("px") + "px").size
         if size:
@@ -187,29 +269,35 @@ def _parse_spec(spec: str, assume_pixels: bool) -> Target:
     return _parse_pair(spec, assume_pixels)
 
 
-def _parse_width(ratio_spec: str | None, width: int) -> Target:
-    if not width:
+def _parse_side(ratio_spec: str | None, length: int, suffix: str) -> Target:
+    """Parse a width (suffix "w") or a height ("h"), with an optional ratio."""
+    if not length:
         raise _SpecError("has a side of zero")
+    name, is_width = f"{length}{suffix}", suffix == "w"
     if ratio_spec is None:
-        return Target(f"{width}w", None, width=width)
-    shape = _parse_pair(ratio_spec.replace("x", ":"))  # before a width, 16x9 can only be a ratio
-    size = width, max(1, round(width / (shape.ratio or 1)))
-    return Target(f"{shape.name}@{width}w", shape.ratio, size)
+        return Target(name, None, width=length) if is_width else Target(name, None, height=length)
+    shape = _parse_pair(ratio_spec.replace("x", ":"))  # before a length, 16x9 can only be a ratio
+    if shape.print_size:
+        raise _SpecError("is a print, whose pixel size comes from dpi")
+    size = shape.match_ratio((length, length), 1 if is_width else 0)
+    return Target(f"{shape.name}@{name}", shape.ratio, size)
 
 
 def _parse_pair(spec: str, assume_pixels: bool = False) -> Target:
     match = _PAIR_PATTERN.fullmatch(spec)
     if not match:
         raise _SpecError(
-            "is not a ratio (16:9), a size in pixels (1080x1350), a width (800w or "
-            "16:9@800w), a bound (800x600max) or 'free'"
+            "is not a ratio (16:9), a size in pixels (1080x1350), a width or height (800w, "
+            "16:9@450h), a bound (800x600max), a print size (4x6in, A4) or 'free'"
         )
     first, separator, second, unit = (part.replace(",", ".") for part in match.groups(""))
     width, height, ratio_name = float(first), float(second), f"{first}:{second}"
     if min(width, height) == 0:
         raise _SpecError("has a side of zero")
     if unit not in ("", "px"):
-        raise _SpecError(f"has a print unit: write {ratio_name} for that shape at full resolution")
+        inches = print_sizes.INCHES_PER_UNIT[unit]
+        print_size = width * inches, height * inches
+        return Target(f"{first}x{second}{unit}", width / height, print_size=print_size)
     if separator != "x":
         return Target(ratio_name, width / height)
     if "." in ratio_name:
@@ -220,7 +308,7 @@ def _parse_pair(spec: str, assume_pixels: bool = False) -> Target:
     may_be_ratio = max(size) <= _MAX_RATIO_TERM
     if not unit and (may_be_ratio or (_is_print_size(size) and not assume_pixels)):
         raise _SpecError(
-            f"is ambiguous: write {first}x{second}px for pixels, "
-            f"or {ratio_name} for that ratio, such as a print in cm or in"
+            f"is ambiguous: write {first}x{second}px for pixels, {ratio_name} for the ratio, "
+            f"or {first}x{second}cm or {first}x{second}in for a print"
         )
     return Target("{}x{}{}".format(*size, "px" if may_be_ratio else ""), width / height, size)

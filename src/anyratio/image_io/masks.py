@@ -21,14 +21,14 @@ def read_subject_mask(mask: PhotoLike, max_pixels: int = MAX_PIXELS) -> Pixels:
     return np.asarray(image.convert("L"))
 
 
-def transform_mask_file(path: Path, plan: Plan, max_pixels: int) -> bytes:
+def transform_mask_file(path: Path, plan: Plan, max_pixels: int, fill_value: int = 0) -> bytes:
     """Apply a plan to a label image. Return a PNG with the same depth, palette and values."""
     Photo(path, max_pixels).decode()  # raises a clear error for a bad file
     with Image.open(path) as opened:
         mask = ImageOps.exif_transpose(opened)
     plan = plan.rescale(mask.size)
     validate_output_size(plan.size, 1, max_pixels)
-    values = plan.apply(np.asarray(mask))
+    values = plan.apply(np.asarray(mask), fill_value)
     if mask.mode in {"I", "F"}:
         if not np.array_equal(values.astype(np.uint16), values):
             raise OutputError(f"{path}: PNG holds only integers from 0 to 65535")

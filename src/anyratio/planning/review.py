@@ -5,6 +5,7 @@ import numpy as np
 from anyratio.core.fills import get_fill_spec, parse_fill_color
 from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan
+from anyratio.core.print_sizes import DEFAULT_DPI
 from anyratio.core.scene import MIN_MAIN_FACE_WEIGHT, Scene
 from anyratio.core.target import Target
 from anyratio.planning.frame import find_product_box
@@ -54,6 +55,14 @@ def _has_wrong_coverage(scene: Scene, target: Target, options: PlanOptions, plan
     return not coverage or abs(coverage - target.coverage) > _MAX_COVERAGE_ERROR
 
 
+def _is_below_print_resolution(target: Target, plan: Plan) -> bool:
+    """Whether the source gives under 150 pixels per inch, or under half of a lower dpi."""
+    if not target.print_size:
+        return False
+    min_dpi = min(target.dpi or DEFAULT_DPI, DEFAULT_DPI) / _MAX_SCALE
+    return plan.canvas_size[0] / target.print_size[0] < min_dpi
+
+
 def collect_review_flags(
     scene: Scene, target: Target, options: PlanOptions, plan: Plan, metrics: PlanMetrics
 ) -> list[str]:
@@ -90,7 +99,8 @@ def collect_review_flags(
         ),
         "subject runs off into a painted margin": is_inpainted and metrics.has_margin_at_subject,
         "margins blurred, as the subject runs off": is_fallback,
-        "enlarged more than twice": plan.scale > _MAX_SCALE,
+        "enlarged more than twice": plan.scale > _MAX_SCALE and not target.print_size,
+        "too few pixels for the print": _is_below_print_resolution(target, plan),
         "subject is the colour of the background": _is_subject_invisible(scene, target),
         f"background is not {target.background}": _has_wrong_background(scene, target),
         "product does not fill its share of the frame": _has_wrong_coverage(

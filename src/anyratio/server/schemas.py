@@ -16,6 +16,7 @@ Absent = SkipJsonSchema[None]  # a query or a form can omit a value, but has no 
 _NUMBER = r"[0-9]{1,9}(\.[0-9]{1,20})?"
 _Box = Annotated[str, Field(pattern=rf"^{_NUMBER}(,{_NUMBER}){{3}}$")]
 _Point = Annotated[str, Field(pattern=rf"^{_NUMBER},{_NUMBER}$")]
+_Target = Annotated[str, Field(max_length=64)]
 _FORMAT_NAMES: list[Any] = [name[1:] for names in FORMAT_SUFFIXES.values() for name in names]
 
 
@@ -98,8 +99,8 @@ _OptionParameters = create_model("_OptionParameters", __base__=HintParameters, *
 class FitParameters(_OptionParameters):  # type: ignore[valid-type, misc]
     """A target, the hints, and every option of ``PlanOptions`` and ``EncodeOptions``."""
 
-    to: str = Field(
-        max_length=64,
-        description="A ratio, a size, a width such as 800w, 'free', or the name of one target.",
+    to: _Target | Annotated[list[_Target], Field(max_length=200)] = Field(
+        description="A ratio, a size, a width such as 800w, a print size, 'free' or a name. "
+        "With nearest, repeat it or name a set.",
         examples=["16:9", "1080x1350", "story"],
     )

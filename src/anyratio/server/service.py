@@ -8,15 +8,15 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 
 from anyratio import pipeline
-from anyratio.config.targets import load_targets, resolve_target
+from anyratio.config.targets import load_targets, resolve_targets
 from anyratio.core.fills import get_fill_spec, reject_custom_fill
 from anyratio.core.options import EncodeOptions, Limits, PlanOptions
+from anyratio.core.request import FitRequest
 from anyratio.core.scene import Scene
 from anyratio.description import describe_decision
 from anyratio.image_io.source import Photo
 from anyratio.perception.crop_scorer import load_cropper
 from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY, OnnxFinder, load_finder
-from anyratio.pipeline import FitRequest
 from anyratio.planning.planner import Decision
 from anyratio.server.config import MEGA, ServerConfig
 from anyratio.server.encoding import encode_without_gil
@@ -67,15 +67,16 @@ class Service:
         reject_custom_fill(options.fill)
         if get_fill_spec(options.fill).needs_gpu and not self.config.allow_diffusion:
             raise HTTPException(403, f"fill {options.fill!r} needs a server with --allow-diffusion")
-        target = resolve_target(parameters["to"], self.catalog, assume_pixels=assume_pixels)
+        specs = [parameters["to"]] if isinstance(parameters["to"], str) else parameters["to"]
+        targets = resolve_targets(specs, self.catalog, assume_pixels=assume_pixels)
         encode_options = EncodeOptions.from_external(parameters)
-        return FitRequest(target, options, encode_options, self.limits, frozenset(self.catalog))
+        return FitRequest(targets, options, encode_options, self.limits, frozenset(self.catalog))
 
     def analyze_photo(self, source: bytes | Path, request: FitRequest | None = None) -> Scene:
         """Analyze a photo, unless its header shows that ``request`` exceeds the limits."""
         photo = Photo(source, self.config.max_pixels)
         if request:
-            request.validate_frame_count(photo.frame_count)
+            request.validate_animation(photo.size, photo.frame_count)
         # A lone job may use every core. With concurrent jobs, extra threads would only contend.
         finder = self._finder if len(self.work) <= 1 else self._one_thread_finder
         scene = pipeline.analyze_photo(
@@ -107,9 +108,10 @@ class Service:
             raise_if_cancelled()
             encoded = encode_without_gil(result, self.config.timeout)
         self.metrics.results.labels(plan.method, str(bool(encoded.review)).lower()).inc()
-        row = describe_decision(scene, request.target, decision)
+        target = request.resolve_target(scene)
+        row = describe_decision(scene, target, decision)
         row |= {"review": encoded.review, "notes": encoded.notes}
-        return EncodedImage(encoded.data, encoded.format, request.target.slug, row)
+        return EncodedImage(encoded.data, encoded.format, target.slug, row)
 
 
 async def _get_service(request: Request) -> Service:

@@ -298,3 +298,13 @@ def test_actor_without_shared_disk_returns_files(tmp_path):
 
 def test_actor_with_other_version_refuses_work(tmp_path):
     assert isinstance(call_actor(tmp_path, "another", None), ModelError)
+
+
+def test_s3_input_copies_captions(s3, command, tmp_path):
+    (photos := tmp_path / "in").mkdir()
+    (photos / "a.jpg").write_bytes(encode_sample(make_noise((60, 40)), "JPEG"))
+    for caption in ("first", "second"):
+        (photos / "a.txt").write_text(caption)
+        upload_directory(photos, s3 / "in")
+        command("fit", s3 / "in", "--to", "1:1", "--no-alter", "--copy-captions")
+        assert (tmp_path / "fitted/a_1x1.txt").read_text() == caption

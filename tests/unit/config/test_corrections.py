@@ -67,7 +67,7 @@ def test_sidecar_point_outside_photo_names_corrections(photo):
         anyratio.analyse(photo)
 
 
-@pytest.mark.parametrize("extra", [{}, {"source_size": [300, 100]}])
+@pytest.mark.parametrize("extra", [{}, {"source_size": [300.0, 100.0]}])
 def test_sidecar_unit_box_is_full_frame(photo, extra):
     write_sidecar(photo, keep=[0, 0, 1, 1], targets={"3:1": {"box": [0, 0, 1, 1]}}, **extra)
     scene = anyratio.analyse(photo)

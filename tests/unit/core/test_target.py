@@ -20,6 +20,13 @@ from anyratio import Target, UsageError
         ("FREE", None, None),
         ("16X9 @ 801 W", 16 / 9, (801, 451)),
         ("1,91:1@1200w", 1.91, (1200, 628)),
+        ("16:9@450h", 16 / 9, (800, 450)),
+        ("1080h", None, None),
+        ("13 x 18 CM", 13 / 18, None),
+        ("8,5x11in", 8.5 / 11, None),
+        ("A4", 210 / 297, None),
+        (1.5, 1.5, None),
+        ((800, 600), 4 / 3, (800, 600)),
         ("800W", None, None),
         ("800 x 600 max", None, None),
     ],
@@ -36,7 +43,7 @@ def test_parse_valid_text_gives_ratio_and_size(text, ratio, size):
         ("16x9", "ambiguous"),
         ("1.91x1", "whole pixels"),
         ("1,080x1,350", "whole pixels"),
-        ("13x18cm", "print unit: write 13:18"),
+        ("4x6in@800w", "dpi"),
         ("0:1", "zero"),
         ("70000x100", "1 to 65500"),
         ("70000w", "1 to 65500"),
@@ -56,7 +63,7 @@ def test_parse_invalid_text_names_text_and_cause(text, cause):
 
 @pytest.mark.parametrize("text", ["30x40", "50x70", "24x36", "16x24", "8x10", "100x70"])
 def test_parse_print_size_needs_unit(text):
-    with pytest.raises(UsageError, match=f"ambiguous: write {text}px .* cm or in"):
+    with pytest.raises(UsageError, match=f"ambiguous: write {text}px .*{text}cm or {text}in"):
         Target.parse(text)
     assert Target.parse(text + "px").size == tuple(map(int, text.split("x")))
 

@@ -60,6 +60,10 @@ class Job(ABC):
         """Return the files, other than the photo and its corrections, that affect its results."""
         return []
 
+    def list_companion_names(self, photo_name: str) -> Sequence[str]:
+        """Return the names of files beside a photo on S3 to download with it, if they exist."""
+        return []
+
     def compute_fingerprint(self) -> str:
         """Return a string that changes whenever equal fields may give different results."""
         return compute_software_fingerprint(uses_diffusion=self.requires_gpu)

@@ -14,6 +14,7 @@ from anyratio.core.errors import AnyratioError
 from anyratio.core.fills import get_fill_spec
 from anyratio.core.formats import FORMAT_SUFFIXES
 from anyratio.core.options import EncodeOptions, Limits, PlanOptions
+from anyratio.core.request import FitRequest
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.description import describe_decision
@@ -31,17 +32,19 @@ _EMPTY_FIELDS = dict.fromkeys([
     "object_position", "subject_kept", "invented", "fill", "alternative",
 ])  # fmt: skip
 _PLAN_SUFFIX, _MASK_SUFFIX = ".plan.json", ".invented.png"
+_CAPTION_SUFFIXES = ".txt", ".caption"
+_NEAREST_PART = "nearest"  # the choice depends on all targets, so they resume as one
 # A worker's peak memory, measured on camera photos. `auto` may choose any of the others.
 _BYTES_PER_PIXEL = {"crop": 8, "carve": 13, "retarget": 26, "extend": 36, "auto": 36}
 
 
-def _make_row(path: Path, target: Target, error: str | None = None) -> Row:
+def _make_row(path: Path, target_name: str, error: str | None = None) -> Row:
     messages: Row = {"review": [], "notes": [], "error": error}
-    return {"input": str(path), "target": target.name, **_EMPTY_FIELDS, **messages}
+    return {"input": str(path), "target": target_name, **_EMPTY_FIELDS, **messages}
 
 
-def _make_target_failure(path: Path, target: Target, error: str) -> JobOutput:
-    return JobOutput(target.name, _make_row(path, target, error), {}, part=target.name)
+def _make_part_failure(path: Path, part: str, error: str) -> JobOutput:
+    return JobOutput(part, _make_row(path, part, error), {}, part=part)
 
 
 @dataclass(frozen=True)
@@ -61,22 +64,28 @@ class FitJob(Job):
     save_images: bool = True
     save_plans: bool = False
     save_masks: bool = False
+    copy_captions: bool = False
     template: Template = field(default_factory=Template)
     with_previews: bool = field(default=False, compare=False)
 
-    def make_request(self, target: Target) -> pipeline.FitRequest:
-        """Return the request for one target, in the first format. Raise UsageError if invalid."""
+    def make_requests(self) -> dict[str, FitRequest]:
+        """Return each part's request, in the first format. Raise UsageError if one is invalid."""
         encode = replace(self.encode_options, format=next(iter(self.formats), None))
-        return pipeline.FitRequest(target, self.settings, encode, self.limits, self.target_names)
+        groups = [self.targets] if self.settings.nearest else [(t,) for t in self.targets]
+        return {
+            part: FitRequest(targets, self.settings, encode, self.limits, self.target_names)
+            for part, targets in zip(self.get_parts(), groups, strict=True)
+        }
 
     def __call__(self, path: Path) -> JobResult:
         photo, failures = Photo(path, self.limits.max_pixels), []
-        for target in self.targets:
+        requests = self.make_requests()
+        for part, request in requests.items():
             try:
-                self.make_request(target).validate_frame_count(photo.frame_count)
+                request.validate_animation(photo.size, photo.frame_count)
             except AnyratioError as error:
-                failures.append(_make_target_failure(path, target, format_error(path, error)))
-        if len(failures) == len(self.targets):  # avoids decoding a long animation
+                failures.append(_make_part_failure(path, part, format_error(path, error)))
+        if len(failures) == len(requests):  # avoids decoding a long animation
             return JobResult(failures)
         scene = pipeline.analyze_photo(
             photo,
@@ -86,48 +95,48 @@ class FitJob(Job):
             hints={"subject": self.subject, "keep": self.keep, "focus": self.focus},
         )
 
-        def fit_target(target: Target) -> list[JobOutput]:
+        def fit_part(part: str) -> list[JobOutput]:
+            request = requests[part]
             try:
-                decisions = pipeline.plan_request(
-                    scene, self.make_request(target), self.alternatives
-                )
+                decisions = pipeline.plan_request(scene, request, self.alternatives)
                 return [
                     output
                     for number, decision in enumerate(decisions, 1)
-                    for output in self._make_outputs(path, scene, target, decision, number)
+                    for output in self._make_outputs(path, scene, part, request, decision, number)
                 ]
             except AnyratioError as error:
-                return [_make_target_failure(path, target, format_error(path, error))]
+                return [_make_part_failure(path, part, format_error(path, error))]
 
-        thread_count = min(resources.get_thread_count(), len(self.targets))
+        thread_count = min(resources.get_thread_count(), len(requests))
         with ThreadPoolExecutor(thread_count) as pool:
-            groups = (
-                pool.map(fit_target, self.targets)
-                if thread_count > 1
-                else map(fit_target, self.targets)
-            )
+            groups = pool.map(fit_part, requests) if thread_count > 1 else map(fit_part, requests)
             outputs = [output for group in groups for output in group]
         preview = source_preview(scene) if self.with_previews else None
         return JobResult(outputs, preview, compute_signature(scene.proxy, path))
 
     def _make_outputs(
-        self, path: Path, scene: Scene, target: Target, decision: Decision, number: int
+        self,
+        path: Path,
+        scene: Scene,
+        part: str,
+        request: FitRequest,
+        decision: Decision,
+        number: int,
     ) -> list[JobOutput]:
         """Render once and encode each format. The first output carries the plan and mask."""
         plan, alternative_suffix = decision.plan, f"_alt{number}" if number > 1 else ""
+        target = request.select_target(scene.size)
         row = (
-            _make_row(path, target)
-            | describe_decision(scene, target, decision)
+            _make_row(path, target.name)
+            | describe_decision(scene, request.resolve_target(scene), decision)
             | {"alternative": number}
         )
         prefix, suffix = self.template.format_affixes(target, plan.size, plan.method)
         suffix += alternative_suffix
-        row_only = JobOutput(
-            target.name + alternative_suffix, row, {}, prefix=prefix, part=target.name
-        )
+        row_only = JobOutput(part + alternative_suffix, row, {}, prefix=prefix, part=part)
         outputs = [row_only]
         if self.save_images:
-            result = pipeline.render_decision(scene, self.make_request(target), decision)
+            result = pipeline.render_decision(scene, request, decision)
             with_preview = row_only._replace(
                 preview=result_preview(result, picture=self.with_previews)
             )
@@ -138,6 +147,10 @@ class FitJob(Job):
             first.files[suffix + _PLAN_SUFFIX] = plan.to_json().encode()
         if self.save_masks:
             first.files[suffix + _MASK_SUFFIX] = encode_map(plan.invented())
+        for caption in (captions := self.get_dependencies(path)):
+            first.files[suffix + caption.suffix] = caption.read_bytes()
+        if self.copy_captions and not captions:
+            first.row["notes"] = [*first.row["notes"], "no caption file"]
         omitted = [
             suffix + x
             for x in (_PLAN_SUFFIX, _MASK_SUFFIX)
@@ -155,18 +168,27 @@ class FitJob(Job):
         )
 
     def make_failure(self, path: Path, error: str) -> JobResult:
-        return JobResult([_make_target_failure(path, target, error) for target in self.targets])
+        return JobResult([_make_part_failure(path, part, error) for part in self.get_parts()])
 
     def get_parts(self) -> list[str]:
-        return [target.name for target in self.targets]
+        return [_NEAREST_PART] if self.settings.nearest else [t.name for t in self.targets]
 
     def select_parts(self, parts: Collection[str]) -> Self:
+        if self.settings.nearest:
+            return self
         return replace(self, targets=tuple(t for t in self.targets if t.name in parts))
 
+    def list_companion_names(self, photo_name: str) -> list[str]:
+        stem = Path(photo_name).stem
+        return [stem + suffix for suffix in _CAPTION_SUFFIXES if self.copy_captions]
+
+    def get_dependencies(self, path: Path) -> list[Path]:
+        paths = map(path.with_name, self.list_companion_names(path.name))
+        return [caption for caption in paths if caption.is_file()]
+
     def estimate_memory(self, pixel_count: int) -> int:
-        max_pixel_count = max(
-            [pixel_count, *(t.size[0] * t.size[1] for t in self.targets if t.size)]
-        )
+        requests = self.make_requests().values()
+        max_pixel_count = max(pixel_count, *(request.max_pixel_count for request in requests))
         method = self.settings.method if self.settings.alter else "crop"
         return WORKER_BYTES + _BYTES_PER_PIXEL[method] * max_pixel_count
 

@@ -17,11 +17,12 @@ from anyratio.core import serialization
 from anyratio.core.errors import LimitError
 from anyratio.core.formats import FORMAT_SUFFIXES
 from anyratio.core.options import PlanOptions
+from anyratio.core.request import FitRequest
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.description import describe_decision
 from anyratio.image_io.source import Photo
-from anyratio.pipeline import FitRequest, plan_request
+from anyratio.pipeline import plan_request
 from anyratio.planning import regions
 from anyratio.planning.planner import make_decisions
 from anyratio.server.editor import previews
@@ -145,9 +146,9 @@ async def get_options(service: ServiceDependency) -> Response:
 async def resolve_shapes(service: ServiceDependency, to: str) -> Response:
     """Resolve a typed ratio, size, name or set."""
     requests = [
-        FitRequest(t, limits=service.limits) for t in resolve_targets([to], service.catalog)
+        FitRequest((t,), limits=service.limits) for t in resolve_targets([to], service.catalog)
     ]
-    return _make_json_response({"shapes": [_describe_target(r.target) for r in requests]})
+    return _make_json_response({"shapes": [_describe_target(r.targets[0]) for r in requests]})
 
 
 @router.post("/open")
@@ -192,7 +193,8 @@ async def render_preview(request: Request, photo: PhotoForm, edit: EditForm) -> 
 
     def run_job() -> Response:
         scene, image = photo.load_preview()
-        scene, target = edit.apply_corrections(scene), fit_request.target
+        scene = edit.apply_corrections(scene)
+        target = fit_request.resolve_target(scene)
         (decision,) = plan_request(scene, fit_request)
         images = previews.render_previews(scene, image, target, decision.plan)
         return _make_json_response(describe_decision(scene, target, decision) | images)
@@ -203,10 +205,11 @@ async def render_preview(request: Request, photo: PhotoForm, edit: EditForm) -> 
 @router.post("/details")
 async def compute_details(request: Request, photo: PhotoForm, edit: EditForm) -> Response:
     """Return what only the inspector shows: the subject, the faces and suggested crops."""
-    target = edit.make_request().target
+    fit_request = edit.make_request()
 
     def run_job() -> Response:
         scene = edit.apply_corrections(photo.load_preview().scene)
+        target = fit_request.resolve_target(scene)
         scene = replace(scene, overrides=replace(scene.overrides, targets={}))
         crops = make_decisions(scene, target, PlanOptions(method="crop"), _SUGGESTION_COUNT)
         return _make_json_response(

@@ -15,7 +15,7 @@ from fastapi.responses import Response
 from pydantic import Field
 
 from anyratio.core.options import CROP_METHODS
-from anyratio.pipeline import FitRequest
+from anyratio.core.request import FitRequest
 from anyratio.server.config import MEGA
 from anyratio.server.errors import describe_errors, make_unavailable_error
 from anyratio.server.photo_directory import PhotoDirectory, PhotoVersion

@@ -8,9 +8,9 @@ from fastapi.responses import PlainTextResponse, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, Field
 
+from anyratio.core.request import FitRequest
 from anyratio.core.scene import Scene
 from anyratio.image_io.encoding import encode_map
-from anyratio.pipeline import FitRequest
 from anyratio.server.errors import describe_errors
 from anyratio.server.responses import IMAGE_RESPONSE, EncodedImage
 from anyratio.server.schemas import Absent, FitParameters, HintParameters
