@@ -13,10 +13,12 @@ from PIL import Image, ImageFont
 from anyratio import ModelError, OnnxFinder, UsageError
 from anyratio.lab.checkpoints import read_checkpoint, write_checkpoint
 from anyratio.lab.perception import export, train
+from anyratio.lab.perception.adapter import FrozenFinder
+from anyratio.lab.perception.adapter_training import export_adapter, train_adapter
 from anyratio.lab.perception.augment import augment_batch
-from anyratio.lab.perception.config import TrainingConfig
+from anyratio.lab.perception.config import AdapterConfig, TrainingConfig
 from anyratio.lab.perception.datasets import read_datasets
-from anyratio.lab.perception.grids import decode_grids, split_boxes
+from anyratio.lab.perception.grids import decode_head_grid, split_boxes
 from anyratio.lab.perception.labels import (
     CLASS_COLUMN,
     COLUMN_COUNT,
@@ -26,10 +28,10 @@ from anyratio.lab.perception.labels import (
     POSITIVE,
     STATE_COLUMN,
     VISIBLE,
+    LabeledPhoto,
     make_rows,
 )
 from anyratio.lab.perception.losses import compute_grid_loss
-from anyratio.lab.perception.network import Prediction
 from anyratio.lab.perception.pseudo_labels import merge_instances
 from anyratio.lab.perception.store import MAX_INSTANCES
 from anyratio.lab.subject.network import SubjectNet
@@ -46,11 +48,6 @@ CPU = torch.device("cpu")
 def pad_rows(*tables):
     rows = np.concatenate(tables)
     return torch.tensor(np.pad(rows, ((0, MAX_INSTANCES - len(rows)), (0, 0))))[None]
-
-
-def make_prediction(heads):
-    grids = {"objects": torch.zeros(1, 135, 4, 4), "faces": torch.zeros(1, 5, 8, 8), "heads": heads}
-    return Prediction(**dict.fromkeys(Prediction._fields) | grids)
 
 
 def test_augment_batch_labels_follow_pixels():
@@ -83,7 +80,7 @@ def test_grid_loss_optimum_decodes_to_label_at_runtime():
     for rate in np.geomspace(0.3, 0.002, 80):
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
-        compute_grid_loss(decode_grids(make_prediction(grid))[1], pad_rows(head)).backward()
+        compute_grid_loss(decode_head_grid(grid), pad_rows(head)).backward()
         optimizer.step()
     found = decode_grid(grid[0].detach().numpy(), 2, 0.5)
     np.testing.assert_allclose(found.boxes, [box], atol=0.01)
@@ -93,7 +90,7 @@ def test_grid_loss_optimum_decodes_to_label_at_runtime():
 def test_grid_loss_ignored_region_gives_no_gradient_to_its_class():
     grid = torch.zeros(1, 15, 8, 8, requires_grad=True)
     rows = pad_rows(make_rows(FULL_FRAME, HEAD, IGNORED))
-    compute_grid_loss(decode_grids(make_prediction(grid))[1], rows).backward()
+    compute_grid_loss(decode_head_grid(grid), rows).backward()
     assert not grid.grad[0, 0].any()
     assert grid.grad[0, 1].all()
 
@@ -179,17 +176,47 @@ def test_export_finder_onnx_mismatch_writes_nothing(dataset, runs, tmp_path, mon
     assert not (tmp_path / "weights").exists()
 
 
-@pytest.mark.slow
-def test_export_finder_version_1_run_loads(dataset, tmp_path):
+@pytest.fixture(scope="module")
+def version_1_weights(dataset, tmp_path_factory):
+    """The export of a version 1 run whose subject map is 0.75 everywhere."""
+    run = tmp_path_factory.mktemp("version_1")
+    torch.manual_seed(0)
     weights = SubjectNet("test_efficientnet").state_dict() | {"imitate.bias": torch.zeros(1)}
     weights["subject.0.weight"].zero_()
     weights["subject.0.bias"].fill_(np.log(3))
     recipe = {"backbone": "test_efficientnet", "side": 64}
-    checkpoint = {"version": 1, "recipe": recipe, "average": weights, "step": 1}
-    torch.save(checkpoint, tmp_path / "checkpoint.pt")
-    export.export_finder(tmp_path, dataset / "images", tmp_path / "weights")
-    subject = OnnxFinder(tmp_path / "weights")(make_noise((90, 60))).subject
-    np.testing.assert_allclose(subject, 0.75, atol=1e-3)
+    torch.save(
+        {"version": 1, "recipe": recipe, "average": weights, "step": 1}, run / "checkpoint.pt"
+    )
+    export.export_finder(run, dataset / "images", run / "weights")
+    return run / "weights"
+
+
+@pytest.mark.slow
+def test_export_finder_version_1_run_loads(version_1_weights):
+    findings = OnnxFinder(version_1_weights)(make_noise((90, 60)))
+    np.testing.assert_allclose(findings.subject, 0.75, atol=1e-3)
+    assert findings.detections is None
+
+
+@pytest.mark.slow
+def test_train_adapter_adds_heads_and_keeps_other_outputs(dataset, version_1_weights, tmp_path):
+    path, box = dataset / "images/0.png", np.array([5, 30, 35, 60]) / 64
+    photos, finder = (
+        [LabeledPhoto(path, "heads", make_rows(box, HEAD))],
+        FrozenFinder(version_1_weights),
+    )
+    train_adapter(photos, finder, tmp_path, AdapterConfig(90, 6, 0.01))
+    export_adapter(finder, tmp_path, [path], tmp_path / "first")
+    # A finder that has an adapter can take another in its place.
+    export_adapter(FrozenFinder(tmp_path / "first"), tmp_path, [path], tmp_path / "second")
+    rgb = np.asarray(Image.open(path))
+    before, after = (
+        OnnxFinder(weights)(rgb) for weights in (version_1_weights, tmp_path / "second")
+    )
+    np.testing.assert_allclose(after.text, before.text, atol=1e-5)
+    assert after.detections.labels[0] == "head"
+    np.testing.assert_allclose(after.detections.boxes[0], box, atol=0.15)
 
 
 @pytest.mark.slow

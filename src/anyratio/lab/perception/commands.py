@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from anyratio.lab.cropper.commands import DeviceOption, OutputOption
-from anyratio.lab.perception.config import CPU_BATCH_SIZE, CPU_STEPS, TrainingConfig
+from anyratio.lab.perception.config import CPU_BATCH_SIZE, CPU_STEPS, AdapterConfig, TrainingConfig
 
 _Directories = list[Path] | None
 
@@ -15,20 +15,25 @@ def _make_directory_option(description: str) -> Any:
     return Option(exists=True, file_okay=False, metavar="DIR", help=description)
 
 
+_Objects = Annotated[
+    _Directories, _make_directory_option("Holds images/, and YOLO labels/ and keypoints/.")
+]
+_Heads = Annotated[_Directories, _make_directory_option("Human heads, as Pascal VOC.")]
+_AnimalHeads = Annotated[_Directories, _make_directory_option("Animal heads, as Pascal VOC.")]
+_People = Annotated[_Directories, _make_directory_option("People, as Pascal VOC.")]
+_Birds = Annotated[_Directories, _make_directory_option("Bird parts, as in CUB-200.")]
+
+
 def train_subject(
     *,
     masks: Annotated[list[Path], _make_directory_option("Holds images/ and masks/.")],
     faces: Annotated[list[Path], _make_directory_option("Holds labels.jsonl and its photos.")],
     fonts: Annotated[Path, _make_directory_option("Fonts for synthetic text.")],
-    objects: Annotated[
-        _Directories, _make_directory_option("Holds images/, and YOLO labels/ and keypoints/.")
-    ] = None,
-    heads: Annotated[_Directories, _make_directory_option("Human heads, as Pascal VOC.")] = None,
-    animal_heads: Annotated[
-        _Directories, _make_directory_option("Animal heads, as Pascal VOC.")
-    ] = None,
-    people: Annotated[_Directories, _make_directory_option("People, as Pascal VOC.")] = None,
-    birds: Annotated[_Directories, _make_directory_option("Bird parts, as in CUB-200.")] = None,
+    objects: _Objects = None,
+    heads: _Heads = None,
+    animal_heads: _AnimalHeads = None,
+    people: _People = None,
+    birds: _Birds = None,
     text: Annotated[_Directories, _make_directory_option("Text, as in MSRA-TD500.")] = None,
     unlabelled: Annotated[
         _Directories, _make_directory_option("Photos for the teacher to label.")
@@ -72,7 +77,7 @@ def train_subject(
         "unlabeled": unlabelled,
         "faceless": faceless,
     }
-    photos = read_datasets({layout: paths for layout, paths in directories.items() if paths})
+    photos = read_datasets(directories)
     train_network(photos, fonts, out, config, torch_device)
     export_finder(out, masks[0] / "images", out / "weights")
 
@@ -88,4 +93,39 @@ def export_subject(
     export_finder(run, photos, out)
 
 
-COMMANDS = (train_subject, export_subject)
+def train_detector(
+    *,
+    objects: _Objects = None,
+    heads: _Heads = None,
+    animal_heads: _AnimalHeads = None,
+    people: _People = None,
+    birds: _Birds = None,
+    weights: Annotated[
+        Path | None, _make_directory_option("A version 1 finder. [default: the shipped one]")
+    ] = None,
+    out: OutputOption = Path("runs/detector"),
+    steps: Annotated[int, Option(min=1)] = AdapterConfig.steps,
+    seed: Annotated[int, Option(min=0)] = AdapterConfig.seed,
+) -> None:
+    """Add objects and heads to a frozen finder, in DIR/weights. Run it again to resume."""
+    from anyratio.lab.perception.adapter import FrozenFinder
+    from anyratio.lab.perception.adapter_training import export_adapter, train_adapter
+    from anyratio.lab.perception.datasets import read_datasets
+    from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY
+
+    photos = read_datasets(
+        {
+            "objects": objects,
+            "heads": heads,
+            "animal_heads": animal_heads,
+            "people": people,
+            "birds": birds,
+        }
+    )
+    finder = FrozenFinder(weights or DEFAULT_FINDER_DIRECTORY)
+    train_adapter(photos, finder, out, AdapterConfig(steps=steps, seed=seed))
+    paths = [photo.image for photo in photos if isinstance(photo.image, Path)]
+    export_adapter(finder, out, paths, out / "weights")
+
+
+COMMANDS = (train_subject, export_subject, train_detector)

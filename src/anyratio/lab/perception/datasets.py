@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -225,7 +225,7 @@ _READERS: dict[str, Callable[[Path], Iterator[LabeledPhoto]]] = {
 }
 
 
-def read_datasets(directories: dict[str, list[Path]]) -> list[LabeledPhoto]:
+def read_datasets(directories: Mapping[str, list[Path] | None]) -> list[LabeledPhoto]:
     """Read the labels of ``directories``, which are keyed by layout.
 
     A photo that is listed twice keeps the more specific labels.
@@ -236,7 +236,7 @@ def read_datasets(directories: dict[str, list[Path]]) -> list[LabeledPhoto]:
     photos = {
         photo.image: photo
         for layout, read in _READERS.items()
-        for directory in directories.get(layout, [])
+        for directory in directories.get(layout) or ()
         for photo in read(directory)
     }
     return list(photos.values())

@@ -1,5 +1,6 @@
 """Write a trained subject finder as ONNX, if it agrees with torch on real photos."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,31 @@ class _PerceptionGraph(nn.Module):
 
 
 @torch.no_grad()
+def validate_graph(
+    weights: bytes,
+    run_torch: Callable[[Tensor], dict[str, Tensor]],
+    photo_paths: list[Path],
+    side: int,
+) -> None:
+    """Compare an ONNX graph's named outputs with torch's, on the first ``photo_paths``.
+
+    Raises:
+        ModelError: They differ.
+    """
+    session = open_session(weights)
+    for path in photo_paths[:_CHECKED_PHOTO_COUNT]:
+        image = Photo(path).decode().convert("RGB")
+        pixels = make_network_input(image, compute_network_size(image.size, side))[None]
+        expected = run_torch(torch.tensor(pixels))
+        pairs = zip(expected.values(), session.run(list(expected), {"pixels": pixels}), strict=True)
+        differences = [(a.sigmoid() - torch.tensor(b).sigmoid()).abs().mean() for a, b in pairs]
+        if not (difference := torch.stack(differences).max()) <= _MAX_MEAN_DIFFERENCE:
+            raise ModelError(
+                f"ONNX and torch differ by {difference:.4f} on {path}; nothing was written"
+            )
+
+
+@torch.no_grad()
 def export_finder(run_directory: Path, photo_directory: Path, output_directory: Path) -> None:
     """Export a run's latest checkpoint.
 
@@ -83,17 +109,12 @@ def export_finder(run_directory: Path, photo_directory: Path, output_directory: 
     store_weights_as_float16(model.graph)
     weights = model.SerializeToString()
 
-    session = open_session(weights)
-    for path in list_photos(photo_directory)[:_CHECKED_PHOTO_COUNT]:
-        image = Photo(path).decode().convert("RGB")
-        pixels = make_network_input(image, compute_network_size(image.size, side))[None]
-        pairs = zip(graph(torch.tensor(pixels)), session.run(None, {"pixels": pixels}), strict=True)
-        differences = [(a.sigmoid() - torch.tensor(b).sigmoid()).abs().mean() for a, b in pairs]
-        if not (difference := torch.stack(differences).max()) <= _MAX_MEAN_DIFFERENCE:
-            raise ModelError(
-                f"ONNX and torch differ by {difference:.4f} on {path}; nothing was written"
-            )
-
+    validate_graph(
+        weights,
+        lambda pixels: dict(zip(graph.output_names, graph(pixels), strict=True)),
+        list_photos(photo_directory),
+        side,
+    )
     description = {
         "side": side,
         "face_threshold": _FACE_THRESHOLD,

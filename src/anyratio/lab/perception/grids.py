@@ -41,11 +41,21 @@ def _decode_grid(grid: Tensor, first_class: int, class_count: int) -> DecodedGri
     )
 
 
+def decode_object_grid(grid: Tensor) -> DecodedGrid:
+    """Decode the square grid of COCO's classes."""
+    return _decode_grid(grid, PERSON, HEAD)
+
+
+def decode_head_grid(grid: Tensor) -> DecodedGrid:
+    """Decode the square grid of human and animal heads."""
+    return _decode_grid(grid, HEAD, FACE - HEAD)
+
+
 def decode_grids(prediction: Prediction) -> list[DecodedGrid]:
     """Return the grids of objects, heads and faces, for square images."""
     return [
-        _decode_grid(prediction.objects, PERSON, HEAD),
-        _decode_grid(prediction.heads, HEAD, FACE - HEAD),
+        decode_object_grid(prediction.objects),
+        decode_head_grid(prediction.heads),
         _decode_grid(prediction.faces, FACE, 1),
     ]
 

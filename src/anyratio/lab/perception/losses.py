@@ -101,7 +101,7 @@ def compute_grid_loss(grid: DecodedGrid, rows: Tensor) -> Tensor:
     return loss
 
 
-def _compute_heatmap_loss(logits: Tensor, rows: Tensor) -> Tensor:
+def compute_heatmap_loss(logits: Tensor, rows: Tensor) -> Tensor:
     """Score the heatmaps only inside the largest instances that have keypoints."""
     has_keypoints = (rows[..., KEYPOINT_COLUMN + 2] != UNKNOWN) & (
         rows[..., STATE_COLUMN] == POSITIVE
@@ -129,5 +129,5 @@ def compute_losses(prediction: Prediction, batch: Batch) -> dict[str, Tensor]:
         losses[name] = weight * _compute_map_loss(*planes, sparse=True)
     for (name, weight), grid in zip(_GRID_WEIGHTS.items(), decode_grids(prediction), strict=True):
         losses[name] = weight * compute_grid_loss(grid, batch.instances)
-    losses["keypoints"] = 2 * _compute_heatmap_loss(prediction.keypoints, batch.instances)
+    losses["keypoints"] = 2 * compute_heatmap_loss(prediction.keypoints, batch.instances)
     return losses

@@ -10,8 +10,8 @@ from torch.nn import functional
 from anyratio.perception.classes import HEAD, HEAD_KEYPOINT_COUNT, KEYPOINT_COUNT
 
 BOX_CHANNEL_COUNT = 4
-_OBJECT_CHANNEL_COUNT = HEAD + BOX_CHANNEL_COUNT + 3 * KEYPOINT_COUNT
-_HEAD_CHANNEL_COUNT = 2 + BOX_CHANNEL_COUNT + 3 * HEAD_KEYPOINT_COUNT
+OBJECT_CHANNEL_COUNT = HEAD + BOX_CHANNEL_COUNT + 3 * KEYPOINT_COUNT
+HEAD_CHANNEL_COUNT = 2 + BOX_CHANNEL_COUNT + 3 * HEAD_KEYPOINT_COUNT
 _FACE_CHANNEL_COUNT = 1 + BOX_CHANNEL_COUNT
 _TEXT_CHANNEL_COUNT = 8  # text and watermark, 2x2 pixels per cell
 _RARE_LOGIT = -4.0
@@ -61,7 +61,7 @@ def _make_separable_conv(inputs: int, outputs: int, kernel_size: int = 3) -> nn.
     return nn.Sequential(make_conv(inputs, inputs, kernel_size, inputs), make_conv(inputs, outputs))
 
 
-def _make_output_conv(inputs: int, outputs: int, rare_channels: list[int]) -> nn.Conv2d:
+def make_output_conv(inputs: int, outputs: int, rare_channels: list[int]) -> nn.Conv2d:
     """Return a 1x1 convolution whose ``rare_channels`` start at a low probability."""
     layer = nn.Conv2d(inputs, outputs, 1)
     bias = torch.zeros(outputs)
@@ -70,7 +70,8 @@ def _make_output_conv(inputs: int, outputs: int, rare_channels: list[int]) -> nn
     return layer
 
 
-def _upsample(features: Tensor) -> Tensor:
+def upsample_features(features: Tensor) -> Tensor:
+    """Double a map's resolution by repeating cells."""
     return functional.interpolate(features, scale_factor=2.0, mode="nearest")
 
 
@@ -102,13 +103,13 @@ class _OutputHeads(nn.Module):
         super().__init__()
         self.objects = nn.Sequential(
             _make_separable_conv(width_16, 192),
-            _make_output_conv(192, _OBJECT_CHANNEL_COUNT, list(range(HEAD))),
+            make_output_conv(192, OBJECT_CHANNEL_COUNT, list(range(HEAD))),
         )
-        self.sizes = [_HEAD_CHANNEL_COUNT, _FACE_CHANNEL_COUNT, KEYPOINT_COUNT, _TEXT_CHANNEL_COUNT]
-        first_map = _HEAD_CHANNEL_COUNT + _FACE_CHANNEL_COUNT
-        rare_channels = [0, 1, _HEAD_CHANNEL_COUNT, *range(first_map, sum(self.sizes))]
+        self.sizes = [HEAD_CHANNEL_COUNT, _FACE_CHANNEL_COUNT, KEYPOINT_COUNT, _TEXT_CHANNEL_COUNT]
+        first_map = HEAD_CHANNEL_COUNT + _FACE_CHANNEL_COUNT
+        rare_channels = [0, 1, HEAD_CHANNEL_COUNT, *range(first_map, sum(self.sizes))]
         self.parts = nn.Sequential(
-            _make_separable_conv(width_8, 96), _make_output_conv(96, sum(self.sizes), rare_channels)
+            _make_separable_conv(width_8, 96), make_output_conv(96, sum(self.sizes), rare_channels)
         )
         self.reduce_8 = make_conv(width_8, width_4)
         self.subject = nn.Sequential(
@@ -118,7 +119,7 @@ class _OutputHeads(nn.Module):
     def forward(self, stride_16: Tensor, stride_8: Tensor, stride_4: Tensor) -> Prediction:
         heads, faces, keypoints, text = self.parts(stride_8).float().split(self.sizes, 1)
         return Prediction(
-            subject=self.subject(_upsample(self.reduce_8(stride_8)) + stride_4).float(),
+            subject=self.subject(upsample_features(self.reduce_8(stride_8)) + stride_4).float(),
             text=functional.pixel_shuffle(text, 2),
             objects=self.objects(stride_16).float(),
             heads=heads,
@@ -165,10 +166,10 @@ class PerceptionNetwork(nn.Module):
     def decode(self, *backbone_maps: Tensor) -> Prediction:
         """Run everything after the backbone on its maps at strides 4, 8, 16 and 32."""
         stride_4, stride_8, stride_16, stride_32 = backbone_maps
-        stride_16 = _upsample(self.context(stride_32)) + self.lateral_16(stride_16)
+        stride_16 = upsample_features(self.context(stride_32)) + self.lateral_16(stride_16)
         for block in self.fuse_16:
             stride_16 = stride_16 + block(stride_16)
-        stride_8 = _upsample(self.reduce_16(stride_16)) + self.lateral_8(stride_8)
+        stride_8 = upsample_features(self.reduce_16(stride_16)) + self.lateral_8(stride_8)
         stride_8 = stride_8 + self.fuse_8(stride_8)
         prediction: Prediction = self.outputs(stride_16, stride_8, self.lateral_4(stride_4))
         return prediction
@@ -213,9 +214,9 @@ class TeacherNetwork(nn.Module):
     def forward(self, images: Tensor) -> Prediction:
         # One token per 8 pixels finds smaller heads, but takes five times as long.
         stride_8 = self.reduce(torch.cat(self.encode(images, 8 if images.is_cuda else 16), 1))
-        stride_8 = stride_8 if images.is_cuda else _upsample(stride_8)
+        stride_8 = stride_8 if images.is_cuda else upsample_features(stride_8)
         stride_16 = self.context(stride_8)
-        stride_8 = self.fuse_8(stride_8 + _upsample(stride_16))
+        stride_8 = self.fuse_8(stride_8 + upsample_features(stride_16))
         prediction: Prediction = self.outputs(
             stride_16, stride_8, self.detail(normalize_images(images))
         )

@@ -1,0 +1,118 @@
+"""Object and head outputs added to a frozen version 1 finder, which a CPU can train in an hour.
+
+The finder's ONNX graph is never changed, so its subject map, text map and faces stay as they are.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from anyratio.core.errors import UsageError
+from anyratio.lab.onnx_export import store_weights_as_float16, trace_to_onnx
+from anyratio.lab.perception.network import (
+    HEAD_CHANNEL_COUNT,
+    OBJECT_CHANNEL_COUNT,
+    make_conv,
+    make_output_conv,
+    upsample_features,
+)
+from anyratio.perception.classes import HEAD, KEYPOINT_COUNT
+from anyratio.perception.models import open_model_description
+from anyratio.runtime.onnx_session import open_session
+
+# The adapter reads the inputs of these layers: the backbone's maps at strides 32, 16 and 8, the
+# last two each followed by the decoder's map of that stride.
+_TAPPED_LAYERS = ("top/top.0", "rise16/side", "rise8/narrow", "rise8/side", "details/details.0")
+_FINDER_OUTPUTS = ("subject", "text", "faces")
+ADAPTER_OUTPUTS = ("objects", "heads", "keypoints")
+_PREFIX = "adapter/"
+
+
+class DetectionAdapter(nn.Module):
+    """Maps a finder's five tapped maps to ``ADAPTER_OUTPUTS``, as ``Prediction`` defines them."""
+
+    def __init__(self, channel_counts: list[int]) -> None:
+        super().__init__()
+        self.lateral_32 = make_conv(channel_counts[0], 128)
+        self.lateral_16 = make_conv(sum(channel_counts[1:3]), 128)
+        self.fuse_16, self.reduce_16 = make_conv(128, 96, 3), make_conv(96, 48)
+        self.lateral_8, self.fuse_8 = make_conv(sum(channel_counts[3:]), 48), make_conv(48, 48, 3)
+        self.objects = nn.Sequential(
+            make_conv(96, 160), make_output_conv(160, OBJECT_CHANNEL_COUNT, list(range(HEAD)))
+        )
+        part_count = HEAD_CHANNEL_COUNT + KEYPOINT_COUNT
+        rare_channels = [0, 1, *range(HEAD_CHANNEL_COUNT, part_count)]
+        self.parts = make_output_conv(48, part_count, rare_channels)
+
+    def forward(self, *maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        coarse = upsample_features(self.lateral_32(maps[0]))
+        stride_16 = self.fuse_16(coarse + self.lateral_16(torch.cat(maps[1:3], 1)))
+        coarse = upsample_features(self.reduce_16(stride_16))
+        parts = self.parts(self.fuse_8(coarse + self.lateral_8(torch.cat(maps[3:], 1))))
+        return self.objects(stride_16), parts[:, :HEAD_CHANNEL_COUNT], parts[:, HEAD_CHANNEL_COUNT:]
+
+
+class FrozenFinder:
+    """An exported version 1 finder, less any adapter that it already has.
+
+    Attributes:
+        description: Its ``model.json``.
+
+    Raises:
+        UsageError: The graph in ``directory`` is not a version 1 network.
+    """
+
+    def __init__(self, directory: Path) -> None:
+        with open_model_description(directory, "subject finder") as description:
+            self.description = description
+        self._model = onnx.load(directory / "model.onnx")
+        graph = self._model.graph
+        for entries in (graph.node, graph.initializer):
+            for entry in [entry for entry in entries if entry.name.startswith(_PREFIX)]:
+                entries.remove(entry)
+        del graph.output[len(_FINDER_OUTPUTS) :]
+        inputs = [
+            [node.input[0] for node in graph.node if node.name.startswith(f"/network/{layer}/")]
+            for layer in _TAPPED_LAYERS
+        ]
+        if not all(inputs):
+            raise UsageError(f"{directory}: an adapter needs a version 1 subject finder")
+        self._tapped_names = [names[0] for names in inputs]
+        tapped = onnx.load_from_string(self._model.SerializeToString())
+        tapped.graph.output.extend(
+            map(onnx.helper.make_empty_tensor_value_info, self._tapped_names)
+        )
+        self._session = open_session(tapped.SerializeToString(), torch.get_num_threads())
+
+    def compute_maps(self, pixels: Tensor) -> list[Tensor]:
+        """Return the tapped maps for ``(N, H, W, 3)`` bytes."""
+        images = pixels.contiguous().numpy()
+        runs = [self._session.run(self._tapped_names, {"pixels": image[None]}) for image in images]
+        return [torch.from_numpy(np.concatenate(maps)) for maps in zip(*runs, strict=True)]
+
+    def compute_blank_maps(self) -> list[Tensor]:
+        """Return the tapped maps for one black image, to show their shapes."""
+        return self.compute_maps(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))
+
+    def attach_adapter(self, adapter: DetectionAdapter) -> bytes:
+        """Return one ONNX graph with the finder's outputs and then the adapter's."""
+        names = [f"map_{index}" for index in range(len(_TAPPED_LAYERS))]
+        inputs = dict(zip(names, self.compute_blank_maps(), strict=True))
+        axes = {name: {2: f"{name}_rows", 3: f"{name}_columns"} for name in names}
+        traced = trace_to_onnx(adapter.eval(), inputs, list(ADAPTER_OUTPUTS), axes)
+        store_weights_as_float16(traced.graph)
+        for index, node in enumerate(traced.graph.node):
+            node.name = node.name or f"cast_{index}"
+        graph = onnx.compose.add_prefix_graph(
+            traced.graph, _PREFIX, rename_inputs=False, rename_outputs=False
+        )
+        tapped = dict(zip(names, self._tapped_names, strict=True))
+        for node in graph.node:
+            node.input[:] = [tapped.get(name, name) for name in node.input]
+        model = onnx.load_from_string(self._model.SerializeToString())
+        for field in ("node", "initializer", "output"):
+            getattr(model.graph, field).extend(getattr(graph, field))
+        return bytes(model.SerializeToString())
