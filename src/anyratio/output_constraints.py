@@ -10,6 +10,7 @@ from anyratio.core.options import EncodeOptions
 from anyratio.core.target import Target
 from anyratio.image_io import color_management
 from anyratio.image_io.encoding import DEFAULT_QUALITIES
+from anyratio.imageops.alpha import flatten_alpha
 from anyratio.result import Result
 
 
@@ -29,7 +30,7 @@ def apply_output_constraints(result: Result, target: Target, options: EncodeOpti
             frame = color_management.convert_profile(frame, profile, to_srgb=True)
             frame.info = {}
         if background and background[3] == 255:
-            return color_management.flatten_alpha(frame, background[:3])
+            return flatten_alpha(frame, background[:3])
         return frame
 
     requested_format = target.format or options.format

@@ -58,11 +58,23 @@ class SubjectFinder(Protocol):
 
 @dataclass(frozen=True)
 class PaintJob:
-    canvas: Pixels  # at output size; under `hole` it holds zeros in margins, old pixels in scars
-    hole: Mask  # canvas-sized: the pixels to paint
-    barred: Mask  # canvas-sized: real pixels that must not be copied from
-    inner: tuple[int, int, int, int]  # x0, y0, x1, y1 of the photo on the canvas
-    reference: Pixels  # the whole original, small, RGB
+    """A painter's input, at the output size.
+
+    Attributes:
+        canvas: (H, W, 3 or 4). Under ``hole`` it has zeros in margins, and the photo's pixels
+            in interior holes.
+        hole: (H, W); the pixels to paint.
+        barred: (H, W); photo pixels that must not be copied.
+        inner: The photo's (x0, y0, x1, y1) on the canvas, in pixels.
+        reference: A small RGB copy of the entire source, with transparency flattened to white.
+        seed: For any random choice.
+    """
+
+    canvas: Pixels
+    hole: Mask
+    barred: Mask
+    inner: tuple[int, int, int, int]
+    reference: Pixels
     seed: int
 
 
@@ -70,7 +82,7 @@ class Painter(Protocol):
     def __call__(self, job: PaintJob) -> Pixels:
         """Return the canvas with its hole painted; it may be changed in place.
 
-        The renderer puts the real pixels back afterwards, whatever the painter did to them.
+        The renderer restores every pixel outside the hole afterward.
         """
 
 

@@ -75,12 +75,3 @@ def convert_to_working_mode(image: Image.Image, profile: bytes | None) -> Image.
 def is_opaque(image: Image.Image) -> bool:
     """Return whether no pixel is transparent."""
     return image.mode != "RGBA" or image.getchannel("A").getextrema() == (255, 255)
-
-
-def flatten_alpha(image: Image.Image, color: tuple[int, int, int] = (255, 255, 255)) -> Image.Image:
-    """Return RGB, with any transparency composited over ``color``."""
-    if image.mode != "RGBA":
-        return image
-    background = Image.new("RGB", image.size, color)
-    background.paste(image, image)
-    return background

@@ -17,6 +17,7 @@ from anyratio.image_io import color_management, xmp
 from anyratio.image_io.animation import Animation, build_animation_options, retime_animation
 from anyratio.image_io.metadata import build_exif, build_xmp
 from anyratio.image_io.palette import quantize_gif_frames, quantize_png
+from anyratio.imageops.alpha import flatten_alpha
 from anyratio.imageops.arrays import FloatArray, Mask
 from anyratio.runtime.atomic_write import write_atomic
 
@@ -79,7 +80,7 @@ def encode_image(
     if format_name == "WEBP" and metadata.is_lossless_webp and quality is None:
         options |= {"lossless": True, "quality": 25}  # which then means effort
     if format_name == "JPEG":
-        frames = [color_management.flatten_alpha(frames[0])]
+        frames = [flatten_alpha(frames[0])]
     if format_name == "PNG" and metadata.is_indexed and not animation:
         frames = [quantize_png(frames[0], is_exact=source_type is not None)]
         options["compress_level"] = 6

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageChops, ImageStat
 
-from anyratio.image_io.color_management import flatten_alpha
+from anyratio.imageops.alpha import flatten_alpha
 
 _BACKGROUND_INDEX, _TRANSPARENT_INDEX = 254, 255
 _SAMPLE_PIXELS = 250_000  # pixels, over all frames

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from anyratio.image_io.color_management import flatten_alpha
+from anyratio.imageops.alpha import flatten_alpha
 from anyratio.imageops.resize import resize_image
 
 CaptionedImage = tuple[Image.Image, str]

@@ -8,6 +8,7 @@ from anyratio.core.fills import get_fill_spec, parse_fill_color
 from anyratio.core.geometry import Box, Size
 from anyratio.core.plan import Plan
 from anyratio.core.protocols import Painter, PaintJob, Source
+from anyratio.imageops.alpha import flatten_alpha
 from anyratio.imageops.resize import resize_image, resize_mask
 
 _MAX_PIXEL_ART_SIDE, _MAX_PIXEL_ART_COLORS = 256, 32
@@ -33,7 +34,7 @@ def render_frames(source: Source, plan: Plan, painter: Painter | None) -> list[I
     if not plan.paints:
         return list(frames)
     assert painter is not None
-    reference = source.make_thumbnail(_REFERENCE_AREA).convert("RGB")
+    reference = flatten_alpha(source.make_thumbnail(_REFERENCE_AREA))
     results = [_paint_holes(next(frames), plan, painter, reference)]
     for frame in frames:
         # Most fills would flicker if repainted, so they reuse the first frame's paint.

@@ -106,3 +106,16 @@ def test_render_animation_repaints_margins_only_for_per_frame_fills(fill, is_rep
 def test_render_invalid_painter_output_raises_with_actual_type(painter, actual):
     with pytest.raises(anyratio.ModelError, match=rf"shape \(60, 60, 3\), got {actual}$"):
         anyratio.fit(make_noise(3), "1:1", "extend", painter=painter)
+
+
+def test_render_reference_has_white_in_place_of_transparent_pixels():
+    source = np.full((*SHAPE, 4), (255, 0, 255, 0), np.uint8)
+    source[10:30, 20:40] = (13, 77, 201, 255)
+    references = []
+
+    def record_reference(job):
+        references.append(job.reference)
+        return job.canvas
+
+    anyratio.fit(source, "1:1", "extend", painter=record_reference)
+    assert np.array_equal(references[0], np.where(source[..., 3:], source[..., :3], 255))

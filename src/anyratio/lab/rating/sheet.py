@@ -12,6 +12,7 @@ from typing import Any
 from anyratio.core.errors import OutputError, UsageError
 from anyratio.image_io import color_management
 from anyratio.image_io.source import Photo
+from anyratio.imageops.alpha import flatten_alpha
 from anyratio.imageops.resize import resize_image
 from anyratio.lab.rating.criteria import get_rubric
 from anyratio.lab.rating.matching import Comparison, match_results
@@ -105,9 +106,7 @@ def _write_blind_copy(source: Path, output_path: Path) -> None:
     photo = Photo(source)
     scale = LONG_SIDE / max(photo.size)
     width, height = (max(1, round(side * scale)) for side in photo.size)
-    image = color_management.flatten_alpha(
-        resize_image(photo.decode(scale), (width, height)), BACKGROUND_COLOR
-    )
+    image = flatten_alpha(resize_image(photo.decode(scale), (width, height)), BACKGROUND_COLOR)
     image = color_management.convert_profile(image, photo.metadata.profile, to_srgb=True)
     image.save(output_path, quality=95, subsampling=0)
 
