@@ -1,4 +1,4 @@
-"""Shared fixtures, and the markers that follow from a test's directory and fixtures."""
+"""Shared fixtures, and the markers that follow from a test's directory, fixtures and kind."""
 
 import importlib.util
 import json
@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import settings
+from hypothesis import is_hypothesis_test, settings
 
 from tests.support.paths import ROOT
 
@@ -31,7 +31,12 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_itemcollected(item):
-    if SLOW_DIRECTORIES & set(item.path.parents) or SLOW_FIXTURES & set(item.fixturenames):
+    """Mark integration, packaging, subprocess, data set and property-based tests as slow."""
+    if (
+        SLOW_DIRECTORIES & set(item.path.parents)
+        or SLOW_FIXTURES & set(item.fixturenames)
+        or is_hypothesis_test(item.obj)
+    ):
         item.add_marker(pytest.mark.slow)
 
 

@@ -209,6 +209,7 @@ def test_fit_limits_are_enforced_and_configurable():
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("size", [(1, 1), (20_000, 50), (50, 20_000)])
+@pytest.mark.slow
 def test_fit_degenerate_sizes_succeed(size, method):
     assert anyratio.fit(make_noise(size), "120x90", method).image.size == (120, 90)
 

@@ -87,6 +87,7 @@ def test_encode_avif_default_quality_is_smaller_than_jpeg():
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("keep_metadata", [False, True])
+@pytest.mark.slow
 def test_encode_keeps_rights_and_dpi_and_private_fields_only_on_request(format, keep_metadata):
     xmp = make_xmp(
         'photoshop:Headline="A headline" photoshop:Instructions="Embargo until May" '

@@ -222,6 +222,7 @@ def generate_canvases(photos, output_directory, painter=paint_blue, **settings):
     return dataset.read_canvases(output_directory, filters=())
 
 
+@pytest.mark.slow
 def test_job_label_and_mask_match_pixels(photos, tmp_path):
     canvases = generate_canvases(photos, tmp_path / "set", disguise=False)
     assert len(canvases) == 8
@@ -235,12 +236,14 @@ def test_job_label_and_mask_match_pixels(photos, tmp_path):
         assert subjects.compute_mask_bounds(mask) == pytest.approx(canvas.subject, abs=1)
 
 
+@pytest.mark.slow
 def test_job_truncated_subject_gets_no_margin(photos, tmp_path):
     for mask in (tmp_path / "masks").rglob("*.png"):
         Image.fromarray(make_box_mask((160, 120), (60, 30, 100, 120))).save(mask)
     assert {canvas.label.y1 for canvas in generate_canvases(photos, tmp_path / "set")} == {128}
 
 
+@pytest.mark.slow
 def test_job_patch_painter_detects_once_per_photo(tmp_path):
     load_sample("astronaut.png").resize((200, 200)).save(tmp_path / "a.png")
     calls = []
@@ -255,12 +258,14 @@ def test_job_patch_painter_detects_once_per_photo(tmp_path):
     assert (record["class"], len(record["canvases"]), calls) == ("person", 2, [(200, 200, 3)])
 
 
+@pytest.mark.slow
 def test_job_seed_changes_canvases_but_not_splits(photos, tmp_path):
     first, second = (generate_canvases(photos, tmp_path / str(seed), seed=seed) for seed in (0, 1))
     assert [c.split for c in first] == [c.split for c in second]
     assert not {c.digest for c in first} & {c.digest for c in second}
 
 
+@pytest.mark.slow
 def test_job_control_set_has_only_held_out_photos(photos, tmp_path):
     (photos / "by-1").rename(photos / "by-4")  # a name that draws a held-out split
     (tmp_path / "masks/by-1").rename(tmp_path / "masks/by-4")
@@ -270,6 +275,7 @@ def test_job_control_set_has_only_held_out_photos(photos, tmp_path):
     assert {c.source for c in control} == held_out == {f"by-4/{n}.png" for n in (1, 3, 5, 7)}
 
 
+@pytest.mark.slow
 def test_read_canvases_duplicate_file_counts_once(photos, tmp_path):
     for directory in (photos, tmp_path / "masks"):
         (directory / "by-1/1.png").write_bytes((directory / "by-0/0.png").read_bytes())
