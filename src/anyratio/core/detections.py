@@ -61,6 +61,8 @@ class Detections:
                 raise ModelError(f"detections: {name} must be {expected}, got {values.shape}")
         if not (np.isfinite(self.boxes).all() and np.isfinite(self.scores).all()):
             raise ModelError("detections: boxes and scores must be finite")
+        if not ((self.parents >= -1) & (self.parents < len(self))).all():
+            raise ModelError(f"detections: parents must be -1 or a row index, got {self.parents}")
 
     @classmethod
     def from_boxes(
@@ -79,7 +81,7 @@ class Detections:
             keypoints = np.full((count, len(KEYPOINT_NAMES), 2), np.nan)
         return cls(
             np.array(labels, str),
-            np.array(boxes, float).reshape(-1, 4),
+            np.array(boxes, float) if count else np.empty((0, 4)),
             np.array(scores, float),
             np.array(scores if confidences is None else confidences, float),
             np.array(keypoints, np.float32),
@@ -90,11 +92,10 @@ class Detections:
     def concatenate(cls, groups: Sequence["Detections"]) -> "Detections":
         """Join one or more groups, keeping each parent link."""
         offsets = np.cumsum([0, *map(len, groups)])
-        shifted = [
-            replace(group, parents=np.where(group.parents < 0, -1, group.parents + offset))
-            for group, offset in zip(groups, offsets, strict=False)
-        ]
-        return cls(*(np.concatenate([getattr(g, f.name) for g in shifted]) for f in fields(cls)))
+        columns = {f.name: [getattr(group, f.name) for group in groups] for f in fields(cls)}
+        pairs = zip(columns["parents"], offsets, strict=False)
+        columns["parents"] = [np.where(links < 0, -1, links + offset) for links, offset in pairs]
+        return cls(*map(np.concatenate, columns.values()))
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -74,6 +74,10 @@ def _validate_findings(output: Any, shape: tuple[int, ...]) -> Findings:
             "Findings.faces must have rows of x0, y0, x1, y1 as fractions and a score, "
             f"got shape {faces.shape} and maximum {faces.max():g}"
         )
+    if not isinstance(findings.detections, Detections | None):
+        raise ModelError(
+            f"Findings.detections must be Detections or None, got {type(findings.detections)}"
+        )
     return findings._replace(subject=subject, text=text, faces=faces)
 
 

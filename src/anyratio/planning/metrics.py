@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anyratio.core.geometry import AXES, Box, orient_along_axis
+from anyratio.core.geometry import AXES, Box, Point, orient_along_axis
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
 from anyratio.core.shrink import FULL_SHIFT
@@ -28,7 +28,7 @@ class PlanMetrics:
         subject_loss: The lost fraction of the subject, weighted by importance.
         is_keep_box_cut: Whether part of a keep box is outside the window.
         is_keep_box_narrowed: Whether shrinking removes part of a keep box.
-        is_focus_lost: Whether the user's focus is outside the window.
+        is_focus_lost: Whether the user's focus is cropped or carved away.
         is_mask_cut: Whether part of the user's subject mask is removed.
         cut_face_weight: The summed weight of the faces that the window's edge crosses.
         excluded_face_weight: The summed weight of the faces outside the window.
@@ -147,6 +147,13 @@ def _measure_outpainting_difficulty(scene: Scene, plan: Plan) -> float:
     )
 
 
+def _is_point_retained(scene: Scene, plan: Plan, retained: Mask, point: Point) -> bool:
+    if not all(plan.box[axis] <= point[axis] <= plan.box[axis + 2] for axis in AXES):
+        return False
+    x, y = map(int, point)
+    return bool(retained[scene.get_proxy_slices(Box(x - 1, y - 1, x + 1, y + 1))].any())
+
+
 def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
     """Return the metrics of ``plan`` for ``scene``. ``target`` supplies the safe zone."""
     retained = compute_retained_mask(scene, plan)
@@ -175,8 +182,7 @@ def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
         subject_loss=_measure_subject_loss(scene, retained),
         is_keep_box_cut=any(compute_overlap(box) < 1 for box in scene.overrides.keep),
         is_keep_box_narrowed=any(map(is_narrowed, scene.overrides.keep)),
-        is_focus_lost=focus is not None
-        and not all(plan.box[axis] <= focus[axis] <= plan.box[axis + 2] for axis in AXES),
+        is_focus_lost=focus is not None and not _is_point_retained(scene, plan, retained, focus),
         is_mask_cut=scene.has_user_mask and subject_kept < _MIN_MASK_RETAINED_FRACTION,
         cut_face_weight=sum(weight for overlap, weight in faces if 0.1 < overlap < 0.98),
         excluded_face_weight=sum(weight for overlap, weight in faces if overlap <= 0.1),

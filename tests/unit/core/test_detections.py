@@ -49,8 +49,10 @@ def test_concatenate_groups_offsets_parents(detections):
     ("changes", "message"),
     [
         ({"boxes": [(0, 0, 1, 1)] * 2}, "boxes"),
+        ({"boxes": [(0, 0, 1)]}, "boxes"),
         ({"scores": [np.nan]}, "finite"),
         ({"keypoints": np.zeros((1, 5, 2))}, "keypoints"),
+        ({"parents": [1]}, "parents"),
     ],
 )
 def test_from_boxes_invalid_column_raises_with_its_name(changes, message):

@@ -40,6 +40,7 @@ def test_analyse_findings_with_detections_lists_them_after_faces():
         (FINDINGS._replace(text=EMPTY_MAP + np.nan), "Findings.text"),
         (FINDINGS._replace(faces=np.zeros((1, 4))), "Findings.faces"),
         (FINDINGS._replace(faces=[[6, 10, 18, 20, 0.9]]), "Findings.faces"),
+        (FINDINGS._replace(detections=[("dog", 0, 0, 1, 1)]), "Findings.detections"),
     ],
 )
 def test_analyse_malformed_findings_raises_model_error(output, message):

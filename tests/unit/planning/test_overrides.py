@@ -9,7 +9,7 @@ import anyratio
 from anyratio.core.options import PlanOptions
 from anyratio.core.target import Target
 from anyratio.planning.planner import make_decisions
-from tests.support.scenes import compute_retained_fraction, make_box_mask, make_scene
+from tests.support.scenes import compute_retained_fraction, make_box_mask, make_noise, make_scene
 
 SIZE = (300, 200)
 LEFT_SUBJECT, RIGHT_SUBJECT = (20, 60, 80, 140), (220, 60, 280, 140)
@@ -66,6 +66,15 @@ def test_make_plan_focus_near_mask_keeps_both(options):
     assert compute_retained_fraction(plan, RIGHT_SUBJECT) == 1
 
 
+def test_carve_focus_removed_by_seams_is_flagged():
+    photo = make_noise(SIZE)
+    photo[:, :100] = 128  # the lowest energy, so it is removed first
+    hints = {"focus": LEFT_FOCUS, "keep": [(60, 0, 300, 200)]}
+    result = anyratio.fit(make_scene(photo), "1:2", "carve", preset="paper", **hints)
+    assert not is_point_retained(result.plan, LEFT_FOCUS)
+    assert "focal point left out" in result.review
+
+
 @pytest.mark.slow
 @settings(max_examples=100)
 @given(
@@ -84,7 +93,7 @@ def test_make_decisions_any_hints_are_honored_or_flagged(focus, keep, mask_box, 
     )
     decisions = make_decisions(scene, Target.parse(target), PlanOptions(**options), 2)
     for plan, _, review, _ in decisions:
-        if focus and plan.shrink is None and not is_point_retained(plan, focus):
+        if focus and not is_point_retained(plan, focus):
             assert "focal point left out" in review
         if keep and compute_retained_fraction(plan, keep) < 1:
             assert np.isin(["keep box cut", "keep box narrowed"], review).any()
