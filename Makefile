@@ -28,11 +28,16 @@ test-quick: .venv-test-quick/installed
 	.venv-test-quick/bin/pytest $(PYTEST_OPTIONS) -m "not ($(MARKED))" \
 		--ignore tests/integration --ignore tests/packaging
 
-lint: .venv-test/installed
+lint: .venv-test/installed node_modules/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+	npm run --silent check
+
+node_modules/installed: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)

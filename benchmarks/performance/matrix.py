@@ -18,7 +18,7 @@ import pyvips
 from PIL import Image, ImageOps, ImageSequence
 
 import anyratio
-from benchmarks.performance.service import connect, serving, upload_photo
+from benchmarks.performance.service import connect, start_server, upload_photo
 from benchmarks.support.peers import crop_with_smartcrop
 from benchmarks.support.results import write_table
 from benchmarks.support.timing import (
@@ -168,7 +168,11 @@ if __name__ == "__main__":
     parser.add_argument("photo", type=Path, help="a landscape JPEG of about 20 MP")
     photo = parser.parse_args().photo.resolve()
     pyvips.cache_set_max(0)
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), serving() as server:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        contextlib.chdir(scratch),
+        start_server() as server,
+    ):
         for label, path, side in iter_inputs(photo):
             # An animation's margins are blurred, which has a row of its own.
             cases = [c for c in CASES if path.suffix != ".gif" or c[:2] != ("extend", "patch")]

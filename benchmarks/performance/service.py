@@ -24,7 +24,7 @@ import anyratio
 from anyratio.runtime import resources
 from benchmarks.support.results import write_comparison, write_table
 from tests.support.paths import ROOT
-from tests.support.servers import serving, thumbor
+from tests.support.servers import start_server, start_thumbor
 
 CLIENT_COUNT = 8
 SIZE = "1080x1080"
@@ -99,7 +99,7 @@ def measure_throughput(url, send_request, seconds):
 def benchmark_renditions(photos, directory, options):
     name, rates = make_name_generator(directory, photos), {}
     settings = {"DETECTORS": THUMBOR_DETECTORS, "QUALITY": 90}
-    with thumbor(
+    with start_thumbor(
         options.thumbor, directory, "--processes", resources.get_thread_count(), **settings
     ) as client:
         found = client.get(f"/unsafe/meta/{SIZE}/smart/0.jpg").json()["thumbor"]["focal_points"]
@@ -109,18 +109,18 @@ def benchmark_renditions(photos, directory, options):
             rates[label] = measure_throughput(
                 client.base_url, lambda c, s=smart: send_get(c, f"/unsafe/{SIZE}/{s}{name()}"), 15
             )
-    with serving("--folder", directory) as server:
+    with start_server("--folder", directory) as server:
         rates["anyratio"] = measure_throughput(
             server.url, lambda c: send_get(c, f"/renditions/{name()}?to={SIZE}"), 15
         )
-        requested = server.metric("anyratio_requests_total", route="/renditions/{path}")
-        assert server.metric("anyratio_analyses_total") == requested, "a cache was hit"
+        requested = server.read_metric("anyratio_requests_total", route="/renditions/{path}")
+        assert server.read_metric("anyratio_analyses_total") == requested, "a cache was hit"
     write_comparison(f"Uncached {SIZE} renditions, {CLIENT_COUNT} clients", rates, "Per second")
 
 
 def benchmark_overhead(photos, directory, options):
     name = make_name_generator(directory, photos)
-    with serving("--folder", directory) as server, connect(server.url) as connection:
+    with start_server("--folder", directory) as server, connect(server.url) as connection:
         interfaces = {
             "anyratio.fit(...).encode()": lambda i: (
                 200,
@@ -178,7 +178,7 @@ def run_soak_test(photos, directory, options):
         )
 
     with (
-        serving() as server,
+        start_server() as server,
         ThreadPoolExecutor(256) as pool,
         connect(server.url) as health_connection,
     ):

@@ -13,25 +13,27 @@ from anyratio.imageops.resize import compute_size_for_area, resize_image
 from anyratio.planning.strategies.crop import compute_position_costs
 
 _FACE_ORIGIN = "Face Detection"  # the name by which thumbor's red_eye filter finds faces
-_CENTER_WEIGHT = 100  # times that of all faces; a focal() box weighs its area, and so leads
-_SHAPES = [Target("", ratio) for ratio in (1 / 2, 2 / 3, 4 / 5, 1, 4 / 3, 16 / 9, 5 / 2)]
+_CENTER_WEIGHT = 100  # times that of all faces; a focal() box, weighted by area, outranks it
+_TARGETS = [Target("", ratio) for ratio in (1 / 2, 2 / 3, 4 / 5, 1, 4 / 3, 16 / 9, 5 / 2)]
 
 
-def _best_center(scene: Scene, axis: Axis) -> int:
-    """Thumbor stores one answer for all shapes, so take the centre that costs them least in all."""
+def _find_best_center(scene: Scene, axis: Axis) -> int:
+    """Thumbor stores one point for all ratios, so minimize the sum of their crop costs."""
     extent = scene.size[axis]
     centers = np.arange(extent + 1)
-    costs = 1e-6 * np.abs(centers - scene.focus[axis]) / extent  # settles ties
-    for shape in _SHAPES:
-        if shape.find_excess_axis(scene.size) == axis:
-            length = shape.compute_largest_size(scene.size)[axis]
+    costs = 1e-6 * np.abs(centers - scene.focus[axis]) / extent  # breaks ties
+    for target in _TARGETS:
+        if target.find_excess_axis(scene.size) == axis:
+            length = target.compute_largest_size(scene.size)[axis]
             starts = (centers - length // 2).clip(0, extent - length)
-            costs += compute_position_costs(scene, shape, axis, length)[starts]
+            costs += compute_position_costs(scene, target, axis, length)[starts]
     return int(costs.argmin())
 
 
-def _as_stored(x: float, y: float, orientation: int, size: Size) -> tuple[float, float]:
-    """A point, given as shares of the upright photo, in the pixels that thumbor holds."""
+def _convert_to_stored_pixels(
+    x: float, y: float, orientation: int, size: Size
+) -> tuple[float, float]:
+    """Convert fractions of the upright photo to pixels of the image as stored."""
     if orientation in {5, 6, 7, 8}:
         x, y = y, x
     x = 1 - x if orientation in {2, 3, 7, 8} else x
@@ -39,22 +41,30 @@ def _as_stored(x: float, y: float, orientation: int, size: Size) -> tuple[float,
     return x * size[0], y * size[1]
 
 
-def focal_points(image: Image.Image, orientation: int) -> list[FocalPoint]:
-    """Thumbor centres every shape on the points' weighted mean, so one point does the steering."""
+def compute_focal_points(image: Image.Image, orientation: int) -> list[FocalPoint]:
+    """Return one dominant point, then the faces. Thumbor centers crops on their weighted mean.
+
+    Args:
+        image: The photo as stored.
+        orientation: Its EXIF orientation, 1 to 8.
+
+    Returns:
+        Points in the pixels of ``image``.
+    """
     proxy = resize_image(image, compute_size_for_area(image.size, PROXY_AREA), quick=True)
     proxy.getexif()[ExifTags.Base.Orientation] = orientation
     scene = api.analyse(proxy)
 
-    def stored(*point: float) -> tuple[float, float]:
+    def transform_point(*point: float) -> tuple[float, float]:
         x, y = np.divide(point, scene.size)
-        return _as_stored(x, y, orientation, image.size)
+        return _convert_to_stored_pixels(x, y, orientation, image.size)
 
     faces = []
     for face in scene.faces:
-        width, height = np.abs(np.subtract(stored(*face[:2]), stored(*face[2:])))
-        faces.append(FocalPoint(*stored(*face.center), height, width, 1, _FACE_ORIGIN))
+        width, height = np.abs(np.subtract(transform_point(*face[:2]), transform_point(*face[2:])))
+        faces.append(FocalPoint(*transform_point(*face.center), height, width, 1, _FACE_ORIGIN))
     weight = _CENTER_WEIGHT * max(1, len(faces))
-    center = stored(_best_center(scene, 0), _best_center(scene, 1))
+    center = transform_point(_find_best_center(scene, 0), _find_best_center(scene, 1))
     return [FocalPoint(*center, weight=weight, origin="anyratio"), *faces]
 
 
@@ -62,11 +72,11 @@ class Detector(BaseDetector):  # type: ignore[misc]
     async def detect(self) -> None:
         engine = self.context.request.engine
 
-        def find() -> list[FocalPoint]:
+        def detect_points() -> list[FocalPoint]:
             mode, pixels = engine.image_data_as_rgb(update_image=False)
-            # Without RESPECT_ORIENTATION a phone's photo is still on its side.
-            return focal_points(
+            # Without RESPECT_ORIENTATION the EXIF orientation has not been applied.
+            return compute_focal_points(
                 Image.frombytes(mode, engine.size, pixels), engine.get_orientation() or 1
             )
 
-        self.context.request.focal_points += await self.context.thread_pool.queue(find)
+        self.context.request.focal_points += await self.context.thread_pool.queue(detect_points)

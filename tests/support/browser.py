@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.polling import TIMEOUT_SECONDS
 
 CHROMIUM = shutil.which("chromium")
-_OFFLINE = [
+_OFFLINE_ARGUMENTS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
@@ -21,14 +21,14 @@ expect.set_options(timeout=1000 * TIMEOUT_SECONDS)
 
 
 @contextmanager
-def chromium():
+def launch_chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE_ARGUMENTS)
         yield browser
         browser.close()
 
 
-def settle(page):
+def wait_until_idle(page):
     """Wait until the editor has every result that it shows."""
     page.wait_for_selector("h1", state="attached")
     scope = "#inspector" if page.locator("#inspector[open]").count() else "main"
@@ -36,15 +36,15 @@ def settle(page):
     expect(page.locator(f"{scope} [aria-busy=true]")).to_have_count(0)
 
 
-def spot(page, x, y):
-    """The place on the screen of a point in the source, given as shares."""
+def get_screen_point(page, x, y):
+    """Convert fractions of the source image to viewport pixels."""
     stage = page.locator("#stage").bounding_box()
     return stage["x"] + x * stage["width"], stage["y"] + y * stage["height"]
 
 
-def drag(page, start, *points):
-    page.mouse.move(*spot(page, *start))
+def drag_pointer(page, start, *points):
+    page.mouse.move(*get_screen_point(page, *start))
     page.mouse.down()
     for point in points:
-        page.mouse.move(*spot(page, *point), steps=3)
+        page.mouse.move(*get_screen_point(page, *point), steps=3)
     page.mouse.up()

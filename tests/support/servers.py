@@ -24,7 +24,7 @@ class Server:
     client: httpx.Client  # sends the token, if there is one
     log: Path
 
-    def metric(self, name, **labels):
+    def read_metric(self, name, **labels):
         """The sum of the samples that have this name and these labels."""
         families = text_string_to_metric_families(self.client.get("/metrics").text)
         return sum(
@@ -36,11 +36,11 @@ class Server:
 
 
 @contextmanager
-def serving(*options, token=None, key=None):
-    """Fails on leaving if the server logged a traceback."""
+def start_server(*options, token=None, key=None):
+    """Run `anyratio serve`. On exit, fail if it logged a traceback."""
     secrets = {"ANYRATIO_TOKEN": token, "ANYRATIO_SIGNING_KEY": key}
     environment = {name: value for name, value in (os.environ | secrets).items() if value}
-    call = [
+    argv = [
         sys.executable,
         "-m",
         "anyratio",
@@ -51,17 +51,17 @@ def serving(*options, token=None, key=None):
         TIMEOUT_SECONDS,
         *options,
     ]
-    with tempfile.TemporaryDirectory() as scratch:
-        log = Path(scratch, "log")
+    with tempfile.TemporaryDirectory() as directory:
+        log = Path(directory, "log")
         with log.open("w") as file:
-            process = subprocess.Popen(list(map(str, call)), env=environment, stderr=file)
+            process = subprocess.Popen(list(map(str, argv)), env=environment, stderr=file)
 
-        def announced():
+        def find_url():
             assert process.poll() is None, log.read_text()
             return re.search(r"serving at (\S+) ", log.read_text())
 
         try:
-            url = wait_until(announced)[1]
+            url = wait_until(find_url)[1]
             headers = {"Authorization": f"Bearer {token}"} if token else {}
             with httpx.Client(
                 base_url=url, headers=headers, timeout=TIMEOUT_SECONDS, trust_env=False
@@ -75,21 +75,24 @@ def serving(*options, token=None, key=None):
 
 
 @contextmanager
-def thumbor(program, folder, *options, **settings):
-    """A real thumbor over a folder of photos, as an httpx client."""
+def start_thumbor(program, photo_directory, *options, **settings):
+    """Run thumbor on a directory of photos, and yield an httpx client for it."""
     settings = {
         "LOADER": "thumbor.loaders.file_loader",
-        "FILE_LOADER_ROOT_PATH": str(folder),
+        "FILE_LOADER_ROOT_PATH": str(photo_directory),
         "STORAGE": "thumbor.storages.no_storage",
     } | settings
-    with tempfile.TemporaryDirectory() as scratch, socket.create_server(("127.0.0.1", 0)) as bound:
-        bound.setblocking(False)
-        config = Path(scratch, "thumbor.conf")
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
+        listener.setblocking(False)
+        config = Path(directory, "thumbor.conf")
         config.write_text("".join(f"{name} = {value!r}\n" for name, value in settings.items()))
-        call = list(map(str, [program, "--conf", config, "--fd", bound.fileno(), *options]))
-        process = subprocess.Popen(call, pass_fds=[bound.fileno()], process_group=0)
-        url = f"http://127.0.0.1:{bound.getsockname()[1]}"
-        bound.close()
+        argv = list(map(str, [program, "--conf", config, "--fd", listener.fileno(), *options]))
+        process = subprocess.Popen(argv, pass_fds=[listener.fileno()], process_group=0)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        listener.close()
         try:
             with httpx.Client(base_url=url, timeout=TIMEOUT_SECONDS, trust_env=False) as client:
                 client.get("/healthcheck").raise_for_status()

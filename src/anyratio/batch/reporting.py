@@ -10,7 +10,7 @@ from anyratio.batch.jobs.base import JobOutput, JobResult, Row
 from anyratio.batch.journal import OutputRecord
 from anyratio.batch.storage import StoragePath, compute_digest
 from anyratio.batch.writer import OutputDirectory, Ownership
-from anyratio.report import Preview, Report, pictures_in
+from anyratio.report import Preview, Report, read_embedded_previews
 
 
 class ResultRecord(NamedTuple):
@@ -44,7 +44,9 @@ class RunReport:
         self._directory, self._page = directory, Report(str(directory.path))
         path = directory.path / "report.html"
         try:
-            self._cached = pictures_in(path.read_bytes()) if storage.get_stamp(path) else {}
+            self._cached = (
+                read_embedded_previews(path.read_bytes()) if storage.get_stamp(path) else {}
+            )
         except OSError:
             self._cached = {}
 
@@ -62,18 +64,18 @@ class RunReport:
                 source, preview = rebuilt.source_preview, rebuilt.outputs[index].preview
                 mask = record.output.inpainting_mask
                 preview = preview and Preview(
-                    preview.picture, base64.b64decode(mask) if mask else None
+                    preview.image, base64.b64decode(mask) if mask else None
                 )
             records.append(record._replace(preview=preview))
         return records, source
 
     def add_input(self, rows: list[Row], records: list[ResultRecord], source: bytes | None) -> None:
         keys = [record.compute_preview_key() if record.source_digest else "" for record in records]
-        self._page.add(rows, source, [record.preview for record in records], keys)
+        self._page.add_photo(rows, source, [record.preview for record in records], keys)
 
     def write(self) -> StoragePath:
         directory = self._directory
         item = Input(directory.path / "report", Path())
-        output = JobOutput("report", {}, {".html": self._page.html()})
+        output = JobOutput("report", {}, {".html": self._page.render_html()})
         [file] = directory.write(item, output, Ownership(directory.compute_route(item)))
         return directory.path / file.name

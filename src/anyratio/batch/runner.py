@@ -309,7 +309,7 @@ def _list_skipped_records(state: ResumeState) -> list[ResultRecord]:
 def _make_record(
     item: Input, output: JobOutput, files: list[FileRecord], source_digest: str | None
 ) -> ResultRecord:
-    mask = output.preview and output.preview.painted
+    mask = output.preview and output.preview.painted_mask
     record = OutputRecord(
         output.label,
         output.row | {"input": None, "output": None},

@@ -74,8 +74,8 @@ class _PreviewJob(Job):
         outputs = []
         for row in self.rows:
             read_output = storage.parse_storage_path(row["output"]).read_bytes
-            outputs.append(JobOutput("", row, {}, previews.saved_preview(row, read_output)))
-        return JobResult(outputs, previews.photo_preview(path))
+            outputs.append(JobOutput("", row, {}, previews.load_result_preview(row, read_output)))
+        return JobResult(outputs, previews.make_file_preview(path))
 
     def make_failure(self, path: Path, error: str) -> JobResult:
         return JobResult([JobOutput("", row, {}) for row in self.rows])

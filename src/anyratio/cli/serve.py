@@ -21,7 +21,9 @@ def serve(
     ] = ServerConfig.host,
     folder: Annotated[
         Path | None,
-        Option(exists=True, file_okay=False, help="Serve renditions of the photos in it."),
+        Option(
+            exists=True, file_okay=False, help="Serve renditions of the photos in this directory."
+        ),
     ] = None,
     alter_renditions: Annotated[
         bool, Option("--alter-renditions", help="Let renditions do more than crop.")
@@ -39,26 +41,26 @@ def serve(
     weights: Weights = None,
     cropper: Cropper = None,
     workers: Annotated[
-        int | None, Option(min=1, help="Photos worked on at once.  [default: one for each core]")
+        int | None, Option(min=1, help="Concurrent jobs.  [default: one for each core]")
     ] = None,
     queue: Annotated[int, Option(min=0, help="Requests that may wait.")] = ServerConfig.queue,
     timeout: Annotated[
-        float, Option(min=0.001, help="Seconds for an upload, and again for its work.")
+        float, Option(min=0.001, help="Seconds for each of headers, upload and processing.")
     ] = ServerConfig.timeout,
     max_upload_mb: Annotated[
-        float, Option(min=0.001, help="Of a request.")
+        float, Option(min=0.001, help="The limit on a request's body.")
     ] = ServerConfig.max_upload_mb,
     max_megapixels: Annotated[
-        float, Option(min=0.001, help="Of a photo.")
+        float, Option(min=0.001, help="The limit on a photo or mask.")
     ] = ServerConfig.max_megapixels,
     max_output_megapixels: Annotated[
-        float, Option(min=0.001, help="Of a result.")
+        float, Option(min=0.001, help="The limit on a result.")
     ] = ServerConfig.max_output_megapixels,
     cache_mb: Annotated[
         float, Option(min=0, help="For photos and renditions; the editor adds up to half as much.")
     ] = ServerConfig.cache_mb,
     max_age: Annotated[
-        int, Option(min=0, help="Seconds that browsers may keep a rendition.")
+        int, Option(min=0, help="Seconds that browsers may cache a rendition.")
     ] = ServerConfig.max_age,
 ) -> None:
     """Run the web editor and the HTTP service."""

@@ -12,6 +12,7 @@ from anyratio.core.geometry import Box, Point, Size
 
 Coordinates = Iterable[float]
 
+MAX_BOX_COUNT = 1000
 _MAX_FRACTION = 1.05  # detectors' normalized boxes overshoot 1 slightly
 _MIN_PIXELS = 2  # a largest coordinate between these two bounds could be either unit
 
@@ -87,6 +88,8 @@ def parse_boxes(name: str, given: Any, size: Size) -> tuple[Box, ...]:
     """Apply ``parse_box`` to one box, or to each box of any iterable."""
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     is_nested = all(isinstance(item, Iterable) for item in items)
+    if is_nested and len(items) > MAX_BOX_COUNT:
+        raise UsageError(f"{name}: at most {MAX_BOX_COUNT} boxes are allowed, got {len(items)}")
     return tuple(parse_box(name, box, size) for box in (items if is_nested else [items]))
 
 

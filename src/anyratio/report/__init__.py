@@ -1,6 +1,12 @@
-"""One offline page for a whole run, with the doubtful results first."""
+"""One offline page for a whole run, with failed and flagged results first."""
 
-from anyratio.report.page import Report, pictures_in
-from anyratio.report.previews import Preview, result_preview, source_preview
+from anyratio.report.page import Report, read_embedded_previews
+from anyratio.report.previews import Preview, make_result_preview, make_source_preview
 
-__all__ = ["Preview", "Report", "pictures_in", "result_preview", "source_preview"]
+__all__ = [
+    "Preview",
+    "Report",
+    "make_result_preview",
+    "make_source_preview",
+    "read_embedded_previews",
+]

@@ -1,208 +1,267 @@
 "use strict";
 
-const PAGE_LENGTH = 48;
-const METHODS = {
+/**
+ * One result, as written by page.py. `source`, `picture` and `painted` index the embedded images.
+ * @typedef {object} Card
+ * @property {string} input
+ * @property {string[]} targets
+ * @property {string | null} output
+ * @property {string | null} link
+ * @property {string | null} error
+ * @property {string[]} review
+ * @property {string} method
+ * @property {number[]} box
+ * @property {number[]} size
+ * @property {number[]} source_size
+ * @property {number | null} subject_kept
+ * @property {number} invented
+ * @property {number | null} source
+ * @property {number | null} picture
+ * @property {number | null} painted
+ */
+
+const PAGE_SIZE = 48;
+const POLL_INTERVAL_MS = 50;
+/** @type {Record<string, string>} */
+const METHOD_LABELS = {
   crop: "Cropped, not altered",
   carve: "Altered: squeezed, nothing painted",
   extend: "Altered: margins added",
   retarget: "Altered: squeezed and partly painted",
 };
-const VIEWS = {
-  flagged: (card) => card.error || card.review.length,
+/** @type {Record<string, (card: Card) => boolean>} */
+const VIEW_FILTERS = {
+  flagged: (card) => Boolean(card.error || card.review.length),
   altered: (card) => !card.error && card.method !== "crop",
   all: () => true,
 };
 
-const byId = (id) => document.getElementById(id);
-const cards = JSON.parse(byId("cards").textContent);
-const [filters, grid, viewer] = ["filters", "grid", "viewer"].map(byId);
-let matches = [];
-let page = 0;
-let viewed = 0;
+/** @template {Element} [T=HTMLElement] @param {string} selector @param {ParentNode} root @returns {T} */
+const getElement = (selector, root = document) => /** @type {T} */ (root.querySelector(selector));
 
-const number = (value) => value.toLocaleString("en");
-const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-const percent = (share) => (share > 0 && share < 0.01 ? "under 1%" : `${Math.round(share * 100)}%`);
-const resultsIn = (some) => some.reduce((sum, card) => sum + card.targets.length, 0);
-const searchable = (text) => text.normalize().toLowerCase();
-const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+/** @type {Card[]} */
+const cards = JSON.parse(getElement("#cards").textContent);
+/** @type {HTMLFormElement} */
+const filterForm = getElement("#filters");
+/** @type {HTMLDialogElement} */
+const viewer = getElement("#viewer");
+const grid = getElement("#grid");
+/** @type {Card[]} */
+let matchingCards = [];
+let pageIndex = 0;
+let viewerIndex = 0;
 
-// A picture is whole once something follows it; until then the file is still being read.
-function withPicture(index, use) {
-  const holder = byId(`p${index}`);
-  if (holder?.nextSibling) use(`data:image/webp;base64,${holder.textContent}`);
-  else if (document.readyState === "loading") setTimeout(withPicture, 50, index, use);
+/** @type {(value: number) => string} */
+const formatNumber = (value) => value.toLocaleString("en");
+/** @type {(count: number, noun: string) => string} */
+const formatCount = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** @type {(fraction: number) => string} */
+const formatPercent = (fraction) => (fraction > 0 && fraction < 0.01 ? "under 1%" : `${Math.round(fraction * 100)}%`);
+/** @type {(cards: Card[]) => number} */
+const countResults = (cards) => cards.reduce((sum, card) => sum + card.targets.length, 0);
+/** @type {(text: string) => string} */
+const normalizeText = (text) => text.normalize().toLowerCase();
+const countPages = () => Math.ceil(matchingCards.length / PAGE_SIZE);
+
+/**
+ * Waits until the parser has read an embedded image, which is complete once it has a next sibling.
+ * @param {number} index @param {(dataUrl: string) => void} onLoad
+ */
+function loadEmbeddedImage(index, onLoad) {
+  const element = document.getElementById(`p${index}`);
+  if (element?.nextSibling) onLoad(`data:image/webp;base64,${element.textContent}`);
+  else if (document.readyState === "loading") setTimeout(loadEmbeddedImage, POLL_INTERVAL_MS, index, onLoad);
 }
 
-function position(node, [x0, y0, x1, y1], [width, height]) {
-  const shares = { left: x0 / width, top: y0 / height, width: (x1 - x0) / width, height: (y1 - y0) / height };
-  for (const [side, share] of Object.entries(shares)) node.style[side] = `${share * 100}%`;
+/** @param {HTMLElement} element @param {number[]} box @param {number[]} imageSize */
+function positionElement(element, [x0, y0, x1, y1], [width, height]) {
+  const fractions = { left: x0 / width, top: y0 / height, width: (x1 - x0) / width, height: (y1 - y0) / height };
+  for (const [name, fraction] of Object.entries(fractions)) element.style.setProperty(name, `${fraction * 100}%`);
 }
 
-function drawFrame(frame, index, size) {
-  const image = frame.querySelector("img");
-  if (size) frame.style.setProperty("--ratio", size[0] / size[1]);
-  withPicture(index, (address) => (image.src = address));
+/** @param {HTMLElement} frame @param {number[]} size */
+function setFrameRatio(frame, [width, height]) {
+  frame.style.setProperty("--ratio", String(width / height));
+}
+
+/** @param {HTMLElement} frame @param {number} imageIndex @param {number[] | null} size */
+function renderFrame(frame, imageIndex, size) {
+  /** @type {HTMLImageElement} */
+  const image = getElement("img", frame);
+  if (size) setFrameRatio(frame, size);
+  loadEmbeddedImage(imageIndex, (dataUrl) => (image.src = dataUrl));
   return image;
 }
 
-function drawSource(frame, card) {
+/** @param {HTMLElement} frame @param {Card} card */
+function renderSource(frame, card) {
   if (card.source === null) return frame.remove();
-  const image = drawFrame(frame, card.source, card.source_size);
-  if (card.box) return position(frame.querySelector(".box"), card.box, card.source_size);
-  frame.querySelector(".box").remove();
-  image.onload = () => frame.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
+  const image = renderFrame(frame, card.source, card.source_size);
+  if (card.box) return positionElement(getElement(".box", frame), card.box, card.source_size);
+  getElement(".box", frame).remove();
+  image.onload = () => setFrameRatio(frame, [image.naturalWidth, image.naturalHeight]);
 }
 
-function drawResult(frame, card) {
-  const index = card.picture ?? (card.method === "crop" ? card.source : null);
-  if (index === null) return frame.remove();
-  const image = drawFrame(frame, index, card.size);
+/** @param {HTMLElement} frame @param {Card} card */
+function renderResult(frame, card) {
+  const imageIndex = card.picture ?? (card.method === "crop" ? card.source : null);
+  if (imageIndex === null) return frame.remove();
+  const image = renderFrame(frame, imageIndex, card.size);
   if (card.picture === null) {
     const [[x0, y0, x1, y1], [width, height]] = [card.box, card.source_size];
-    position(image, [-x0, -y0, width - x0, height - y0], [x1 - x0, y1 - y0]);
+    positionElement(image, [-x0, -y0, width - x0, height - y0], [x1 - x0, y1 - y0]);
   }
-  if (card.painted !== null) {
-    withPicture(card.painted, (address) => frame.style.setProperty("--stencil", `url(${address})`));
-  }
+  if (card.painted !== null) loadEmbeddedImage(card.painted, (dataUrl) => frame.style.setProperty("--mask-image", `url(${dataUrl})`));
 }
 
-function facts(card) {
+/** @param {Card} card */
+function formatDetails(card) {
   return [
     card.size.join(" × "),
-    card.subject_kept !== null && `${percent(card.subject_kept)} of the subject kept`,
-    card.invented && `${percent(card.invented)} painted`,
+    card.subject_kept !== null && `${formatPercent(card.subject_kept)} of the subject kept`,
+    card.invented && `${formatPercent(card.invented)} painted`,
     `from ${card.input}`,
-  ].filter(Boolean);
+  ].filter(Boolean).join(" · ");
 }
 
-function drawCard(card) {
-  const article = byId("card").content.firstElementChild.cloneNode(true);
-  const part = (selector) => article.querySelector(selector);
+/** @param {Card} card */
+function createCardElement(card) {
+  /** @type {HTMLTemplateElement} */
+  const template = getElement("#card");
+  const article = /** @type {HTMLElement} */ (template.content.children[0].cloneNode(true));
+  /** @type {(selector: string) => HTMLElement} */
+  const getPart = (selector) => getElement(selector, article);
   const name = card.output ?? card.input;
-  part("a").textContent = name;
-  if (card.link) Object.assign(part("a"), { href: card.link, title: "Open the full result" });
-  part(".targets").textContent = card.targets.join(", ");
-  part(".reasons").append(...card.review.map((reason) => element("li", reason)));
+  getPart("a").textContent = name;
+  if (card.link) Object.assign(getPart("a"), { href: card.link, title: "Open the full result" });
+  getPart(".targets").textContent = card.targets.join(", ");
+  getPart(".review-flags").append(...card.review.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
   if (card.error) {
-    part(".error").textContent = `Failed: ${card.error}`;
+    getPart(".error").textContent = `Failed: ${card.error}`;
   } else {
-    part(".method").textContent = METHODS[card.method];
-    part(".method").classList.toggle("altered", VIEWS.altered(card));
-    part(".facts").textContent = facts(card).join(" · ");
+    getPart(".method").textContent = METHOD_LABELS[card.method];
+    getPart(".method").classList.toggle("altered", VIEW_FILTERS.altered(card));
+    getPart(".details").textContent = formatDetails(card);
   }
-  part(".pair").ariaLabel = `Look closer at ${name}`;
-  drawSource(part(".source"), card);
-  drawResult(part(".result"), card);
-  if (!part(".frame")) part(".pair").remove();
+  getPart(".comparison").ariaLabel = `Enlarge ${name}`;
+  renderSource(getPart(".source"), card);
+  renderResult(getPart(".result"), card);
+  if (!article.querySelector(".frame")) getPart(".comparison").remove();
   return article;
 }
 
-function showPage(wanted) {
-  page = wanted;
-  const start = page * PAGE_LENGTH;
-  const articles = matches.slice(start, start + PAGE_LENGTH).map(drawCard);
-  articles.forEach((article, i) => {
-    article.querySelector(".pair")?.addEventListener("click", () => view(start + i));
-  });
+/** @param {number} index */
+function showPage(index) {
+  pageIndex = index;
+  const start = index * PAGE_SIZE;
+  const articles = matchingCards.slice(start, start + PAGE_SIZE).map(createCardElement);
+  articles.forEach((article, offset) => article.querySelector(".comparison")?.addEventListener("click", () => openViewer(start + offset)));
   grid.replaceChildren(...articles);
-  const last = Math.ceil(matches.length / PAGE_LENGTH) - 1;
-  byId("range").textContent = last < 0 ? "No results match" : `Page ${page + 1} of ${last + 1}`;
-  byId("earlier").disabled = page === 0;
-  byId("later").disabled = page >= last;
+  getElement("#page-status").textContent = countPages() ? `Page ${index + 1} of ${countPages()}` : "No results match";
+  getElement("#previous-page").toggleAttribute("disabled", index === 0);
+  getElement("#next-page").toggleAttribute("disabled", index + 1 >= countPages());
 }
 
-function turnPage(step) {
-  if (byId(step < 0 ? "earlier" : "later").disabled) return;
-  showPage(page + step);
+/** @param {number} step */
+function changePage(step) {
+  if (pageIndex + step < 0 || pageIndex + step >= countPages()) return;
+  showPage(pageIndex + step);
   grid.focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
-function view(index) {
-  const card = matches[index];
+/** @param {number} index Into `matchingCards`. */
+function openViewer(index) {
+  const card = matchingCards[index];
   if (!card) return;
-  viewed = index;
-  const article = drawCard(card);
-  article.querySelector(".pair")?.toggleAttribute("disabled");
-  // The real file takes the preview's place, unless the report has been moved away from it.
-  const full = Object.assign(new Image(), { alt: "Result" });
-  full.onload = () => article.querySelector(".result img")?.replaceWith(full);
-  if (card.link) full.src = card.link;
-  byId("enlarged").replaceChildren(article);
-  byId("place").textContent = `${number(index + 1)} of ${number(matches.length)}`;
+  viewerIndex = index;
+  const article = createCardElement(card);
+  article.querySelector(".comparison")?.toggleAttribute("disabled");
+  // The result file replaces the preview, unless the report was moved away from it.
+  const fullImage = Object.assign(new Image(), { alt: "Result" });
+  fullImage.onload = () => article.querySelector(".result img")?.replaceWith(fullImage);
+  if (card.link) fullImage.src = card.link;
+  getElement("#viewer-content").replaceChildren(article);
+  getElement("#position").textContent = `${formatNumber(index + 1)} of ${formatNumber(matchingCards.length)}`;
   if (!viewer.open) viewer.showModal();
-  if (!viewer.contains(document.activeElement)) byId("forward").focus();
+  if (!viewer.contains(document.activeElement)) getElement("#next-result").focus();
 }
 
-function returnToGrid() {
-  const wanted = Math.floor(viewed / PAGE_LENGTH);
-  if (wanted !== page) showPage(wanted);
-  grid.children[viewed % PAGE_LENGTH].querySelector(".pair")?.focus();
+function focusViewedCard() {
+  const viewedPageIndex = Math.floor(viewerIndex / PAGE_SIZE);
+  if (viewedPageIndex !== pageIndex) showPage(viewedPageIndex);
+  grid.children[viewerIndex % PAGE_SIZE].querySelector("button")?.focus();
 }
 
 function applyFilters() {
-  const { view, shape, reason, query } = Object.fromEntries(new FormData(filters));
-  const sought = searchable(query.trim());
-  const found = cards.filter(
+  const { view, target, flag, query } = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(filterForm)));
+  const searchText = normalizeText(query.trim());
+  const candidates = cards.filter(
     (card) =>
-      (!shape || card.targets.includes(shape)) &&
-      (!reason || card.review.includes(reason)) &&
-      (!sought || searchable(`${card.input}\n${card.output ?? ""}`).includes(sought)),
+      (!target || card.targets.includes(target)) &&
+      (!flag || card.review.includes(flag)) &&
+      (!searchText || normalizeText(`${card.input}\n${card.output ?? ""}`).includes(searchText)),
   );
-  for (const radio of filters.elements.view) {
-    const some = found.filter(VIEWS[radio.value]);
-    radio.nextElementSibling.textContent = number(shape ? some.length : resultsIn(some));
+  for (const [name, isInView] of Object.entries(VIEW_FILTERS)) {
+    const viewCards = candidates.filter(isInView);
+    getElement(`.views [value=${name}] + span`).textContent = formatNumber(target ? viewCards.length : countResults(viewCards));
   }
-  matches = found.filter(VIEWS[view]);
+  matchingCards = candidates.filter(VIEW_FILTERS[view]);
   showPage(0);
-  scrollTo(0, Math.min(scrollY, document.querySelector("header").offsetHeight));
+  scrollTo(0, Math.min(scrollY, getElement("header").offsetHeight));
 }
 
-function markPainted(marked) {
-  document.body.classList.toggle("unmarked", !marked);
-  for (const box of document.querySelectorAll(".marks")) box.checked = marked;
+/** @param {boolean} isVisible */
+function setOverlayVisible(isVisible) {
+  document.body.classList.toggle("overlay-hidden", !isVisible);
+  for (const checkbox of document.querySelectorAll(".overlay-toggle")) Object.assign(checkbox, { checked: isVisible });
 }
 
-function offer(select, values) {
+/** @param {HTMLSelectElement} select @param {string[]} values */
+function addOptions(select, values) {
   for (const value of [...new Set(values)].sort()) select.add(new Option(value, value));
   select.hidden = select.length === 1;
 }
 
-function summarise() {
-  const [flagged, altered, all] = Object.values(VIEWS).map((test) => resultsIn(cards.filter(test)));
-  const failed = resultsIn(cards.filter((card) => card.error));
-  const photos = new Set(cards.map((card) => card.input)).size;
-  byId("headline").textContent = flagged ? `${counted(flagged, "result")} to look at` : "Nothing was flagged";
-  byId("summary").textContent =
-    `${counted(all, "result")} from ${counted(photos, "photo")}: ${number(all - altered - failed)} only cropped, ` +
-    `${number(altered)} altered, ${number(failed)} failed.`;
-  filters.elements.view.value = flagged ? "flagged" : "all";
+function renderSummary() {
+  const [flaggedCount, alteredCount, totalCount] = Object.values(VIEW_FILTERS).map((isInView) => countResults(cards.filter(isInView)));
+  const failedCount = countResults(cards.filter((card) => card.error));
+  const photoCount = new Set(cards.map((card) => card.input)).size;
+  getElement("#headline").textContent = flaggedCount ? `${formatCount(flaggedCount, "result")} to look at` : "Nothing was flagged";
+  getElement("#summary").textContent =
+    `${formatCount(totalCount, "result")} from ${formatCount(photoCount, "photo")}: ${formatNumber(totalCount - alteredCount - failedCount)} only cropped, ` +
+    `${formatNumber(alteredCount)} altered, ${formatNumber(failedCount)} failed.`;
+  filterForm.view.value = flaggedCount ? "flagged" : "all";
 }
 
-function onKey(event) {
-  const typing = event.target.matches("[type=search], select");
-  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+/** @param {KeyboardEvent} event */
+function handleKeyDown(event) {
+  const focused = /** @type {Element} */ (event.target);
+  if (focused.matches("[type=search], select") || event.ctrlKey || event.metaKey || event.altKey) return;
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (step && viewer.open) view(viewed + step);
-  else if (step && !filters.contains(event.target)) turnPage(step);
-  else if (event.key.toLowerCase() === "p") markPainted(document.body.classList.contains("unmarked"));
-  else if (event.key === "/") filters.elements.query.focus();
+  if (step && viewer.open) openViewer(viewerIndex + step);
+  else if (step && !filterForm.contains(focused)) changePage(step);
+  else if (event.key.toLowerCase() === "p") setOverlayVisible(document.body.classList.contains("overlay-hidden"));
+  else if (event.key === "/") getElement("[name=query]").focus();
   else return;
   event.preventDefault();
 }
 
-document.onkeydown = onKey;
-document.oninput = ({ target }) => (target.matches(".marks") ? markPainted(target.checked) : applyFilters());
-filters.onsubmit = (event) => event.preventDefault();
-viewer.onclose = returnToGrid;
-byId("earlier").onclick = () => turnPage(-1);
-byId("later").onclick = () => turnPage(1);
-byId("back").onclick = () => view(viewed - 1);
-byId("forward").onclick = () => view(viewed + 1);
-byId("close").onclick = () => viewer.close();
+document.onkeydown = handleKeyDown;
+document.oninput = (event) => {
+  const input = /** @type {HTMLInputElement} */ (event.target);
+  if (input.matches(".overlay-toggle")) setOverlayVisible(input.checked);
+  else applyFilters();
+};
+filterForm.onsubmit = (event) => event.preventDefault();
+viewer.onclose = focusViewedCard;
+getElement("#previous-page").onclick = () => changePage(-1);
+getElement("#next-page").onclick = () => changePage(1);
+getElement("#previous-result").onclick = () => openViewer(viewerIndex - 1);
+getElement("#next-result").onclick = () => openViewer(viewerIndex + 1);
+getElement("#close").onclick = () => viewer.close();
 
-offer(filters.elements.shape, cards.flatMap((card) => card.targets));
-offer(filters.elements.reason, cards.flatMap((card) => card.review));
-summarise();
+addOptions(getElement("[name=target]"), cards.flatMap((card) => card.targets));
+addOptions(getElement("[name=flag]"), cards.flatMap((card) => card.review));
+renderSummary();
 applyFilters();

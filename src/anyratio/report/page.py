@@ -1,4 +1,4 @@
-"""Gathers a run's rows and previews, and writes them into the page."""
+"""Collects a run's rows and previews into one HTML page."""
 
 import base64
 import json
@@ -16,107 +16,121 @@ from anyratio.report.previews import Preview
 Row = dict[str, Any]
 Card = dict[str, Any]
 
-_ASSETS = Path(__file__).parent
-_FACTS = ("method", "box", "size", "source_size", "subject_kept", "invented", "review")
-_PICTURES = ("source", "picture", "painted")
-_INERT = re.compile(rb'<script type="text/plain" id="(\w+)">([^<]*)</script>')
+_ASSET_DIRECTORY = Path(__file__).parent
+_ROW_KEYS = ("method", "box", "size", "source_size", "subject_kept", "invented", "review")
+# A later run reads these keys back, so they are part of the stored format.
+_IMAGE_KEYS = ("source", "picture", "painted")
+_DATA_BLOCK_PATTERN = re.compile(rb'<script type="text/plain" id="(\w+)">([^<]*)</script>')
 
 
 class Report:
-    """The page for a run whose results are in ``out``. Its links work from that folder."""
+    """The page for one run. Its links are relative to ``output_directory``."""
 
-    def __init__(self, out: Path | str) -> None:
-        self._out = out
+    def __init__(self, output_directory: Path | str) -> None:
+        self._output_directory = output_directory
         self._cards: list[Card] = []
 
-    def add(
+    def add_photo(
         self,
         rows: Sequence[Row],
         source: bytes | None,
         previews: Sequence[Preview | None],
         keys: Sequence[str] = (),
     ) -> None:
-        """Take one photo: a row and a preview for each target, and keys for `pictures_in`."""
+        """Add one photo's results.
+
+        Args:
+            rows: One JSON row per target.
+            source: The photo's WebP thumbnail, or None if it could not be read.
+            previews: One preview, or None, per row.
+            keys: One key per row, under which ``read_embedded_previews`` returns its images.
+        """
         failures: dict[str, Card] = {}
         for row, preview, key in zip(rows, previews, keys or [""] * len(rows), strict=True):
-            # An unreadable photo fails alike for every target, which is one thing to look at.
+            # An unreadable photo gives the same error for every target, so they share a card.
             if row["error"] in failures:
                 failures[row["error"]]["targets"].append(row["target"])
                 continue
-            card = self._card(row, source, preview) | {"key": key if preview else ""}
+            card = self._make_card(row, source, preview) | {"key": key if preview else ""}
             self._cards.append(card)
             if row["error"]:
                 failures[row["error"]] = card
 
-    def html(self) -> bytes:
-        names = _short_names({card["input"] for card in self._cards})
-        numbers: dict[bytes, int] = {}  # each distinct picture, in order of first use
+    def render_html(self) -> bytes:
+        """Return the self-contained page as UTF-8."""
+        names = _strip_common_directories({card["input"] for card in self._cards})
+        image_indices: dict[bytes, int] = {}  # each distinct image, in order of first use
         cards = []
         for card in sorted(self._cards, key=lambda card: (not card["error"], not card["review"])):
-            pictures = {
-                key: numbers.setdefault(card[key], len(numbers)) if card[key] else None
-                for key in _PICTURES
+            images = {
+                key: image_indices.setdefault(card[key], len(image_indices)) if card[key] else None
+                for key in _IMAGE_KEYS
             }
-            cards.append(card | pictures | {"input": names[card["input"]]})
+            cards.append(card | images | {"input": names[card["input"]]})
         # With no "<" left, no name or message can end the element that holds it.
         data = json.dumps(cards, separators=(",", ":")).replace("<", "\\u003c")
-        # Pictures come last, so the first results show while the rest of the file is still read.
+        # Images come last, so the first results show while the rest of the file is still read.
         return b"".join(
             [
-                (_ASSETS / "page.html").read_bytes(),
-                b"<style>%b</style>\n" % (_ASSETS / "page.css").read_bytes(),
-                _inert("cards", data.encode()),
-                b"<script>%b</script>\n" % (_ASSETS / "page.js").read_bytes(),
-                *(_inert(f"p{n}", base64.b64encode(picture)) for picture, n in numbers.items()),
+                (_ASSET_DIRECTORY / "page.html").read_bytes(),
+                b"<style>%b</style>\n" % (_ASSET_DIRECTORY / "page.css").read_bytes(),
+                _make_data_block("cards", data.encode()),
+                b"<script>%b</script>\n" % (_ASSET_DIRECTORY / "page.js").read_bytes(),
+                *(
+                    _make_data_block(f"p{n}", base64.b64encode(image))
+                    for image, n in image_indices.items()
+                ),
             ]
         )
 
-    def _card(self, row: Row, source: bytes | None, preview: Preview | None) -> Card:
-        output = row["output"] and Path(os.path.relpath(row["output"], self._out)).as_posix()
+    def _make_card(self, row: Row, source: bytes | None, preview: Preview | None) -> Card:
+        output = (
+            row["output"]
+            and Path(os.path.relpath(row["output"], self._output_directory)).as_posix()
+        )
         return {
             "input": row["input"],
             "targets": [row["target"]],
             "output": output,
-            "link": output and _link(output),
+            "link": output and _make_link(output),
             "error": row["error"] and row["error"].removeprefix(f"{row['input']}: "),
-            **{key: row[key] for key in _FACTS},
-            "source": source,
-            **(preview or Preview(None, None))._asdict(),
+            **{key: row[key] for key in _ROW_KEYS},
+            **dict(zip(_IMAGE_KEYS, (source, *(preview or (None, None))), strict=True)),
         }
 
 
-def pictures_in(html: bytes) -> dict[str, tuple[bytes | None, Preview]]:
-    """The source's picture and the result's for each key in a page. Empty if it is not one."""
-    texts = {match[1].decode(): match[2] for match in _INERT.finditer(html)}
+def read_embedded_previews(page_html: bytes) -> dict[str, tuple[bytes | None, Preview]]:
+    """Return a report's source and result previews by key; empty for any other file."""
+    blocks = {match[1].decode(): match[2] for match in _DATA_BLOCK_PATTERN.finditer(page_html)}
 
     @cache
-    def picture(number: int | None) -> bytes | None:
-        return None if number is None else base64.b64decode(texts[f"p{number}"])
+    def decode_image(index: int | None) -> bytes | None:
+        return None if index is None else base64.b64decode(blocks[f"p{index}"])
 
     try:
-        found = {
-            card["key"]: [picture(card[which]) for which in _PICTURES]
-            for card in json.loads(texts["cards"])
+        images_by_key = {
+            card["key"]: [decode_image(card[image_key]) for image_key in _IMAGE_KEYS]
+            for card in json.loads(blocks["cards"])
         }
     except (KeyError, ValueError, TypeError):
         return {}
-    return {key: (source, Preview(*rest)) for key, (source, *rest) in found.items() if key}
+    return {key: (source, Preview(*rest)) for key, (source, *rest) in images_by_key.items() if key}
 
 
-def _link(path: str) -> str | None:
+def _make_link(path: str) -> str | None:
     try:
         return quote(os.fsencode(path))
     except UnicodeEncodeError:
         return None  # no file on this system can have that name
 
 
-def _short_names(paths: set[str]) -> dict[str, str]:
-    """Each path without the folders that all share, which would match every search."""
+def _strip_common_directories(paths: set[str]) -> dict[str, str]:
+    """Remove the leading directories common to all paths, which would match every search."""
     levels = zip(*(Path(path).parent.parts for path in paths), strict=False)
-    shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
-    return {path: Path(*Path(path).parts[shared:]).as_posix() for path in paths}
+    common_count = len(list(takewhile(lambda directories: len(set(directories)) == 1, levels)))
+    return {path: Path(*Path(path).parts[common_count:]).as_posix() for path in paths}
 
 
-def _inert(name: str, text: bytes) -> bytes:
-    """An element that the browser holds as text until the page's script asks for it."""
+def _make_data_block(name: str, text: bytes) -> bytes:
+    """Return a non-executable script element, which the browser parses only as text."""
     return b'<script type="text/plain" id="%b">%b</script>\n' % (name.encode(), text)

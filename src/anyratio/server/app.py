@@ -11,8 +11,8 @@ from fastapi_offline import FastAPIOffline
 from anyratio.server import editor
 from anyratio.server.config import ServerConfig
 from anyratio.server.errors import register_error_handlers
-from anyratio.server.metrics import MetricsMiddleware
 from anyratio.server.middleware.admission import AdmissionMiddleware
+from anyratio.server.middleware.metrics import MetricsMiddleware
 from anyratio.server.responses import HEADERS
 from anyratio.server.routes import uploads
 from anyratio.server.routes.renditions import create_rendition_router

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from anyratio.core.errors import UsageError
+from anyratio.core.limits import MAX_PIXELS
 from anyratio.runtime import resources
 
 TOKEN_VARIABLE = "ANYRATIO_TOKEN"
@@ -28,12 +29,14 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class ServerConfig:
+    """The options of ``anyratio serve``. Construction raises UsageError for an unsafe one."""
+
     host: str = "127.0.0.1"
     token: str | None = field(default=None, repr=False)
     signing_key: str | None = field(default=None, repr=False)
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
-    folder: Path | None = None  # whose photos have renditions
+    folder: Path | None = None  # the root directory of /renditions
     alter_renditions: bool = False
     allow_diffusion: bool = False
     targets_file: Path | None = None
@@ -43,10 +46,10 @@ class ServerConfig:
     queue: int = 64  # requests that may wait for a worker
     timeout: float = 60  # seconds for an upload to arrive, and again for its work
     max_upload_mb: float = 128
-    max_megapixels: float = 120
-    max_output_megapixels: float = 120
+    max_megapixels: float = MAX_PIXELS / MEGA
+    max_output_megapixels: float = MAX_PIXELS / MEGA
     cache_mb: float = 512
-    max_age: int = 60  # seconds for which a browser may show a rendition without asking
+    max_age: int = 60  # seconds for which a browser may cache a rendition
 
     def __post_init__(self) -> None:
         for name, secret in ((TOKEN_VARIABLE, self.token), (KEY_VARIABLE, self.signing_key)):

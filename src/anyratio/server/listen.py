@@ -6,12 +6,14 @@ import math
 import signal
 import socket
 from collections.abc import Callable
+from functools import partial
 
 import uvicorn
 
 from anyratio.core.errors import OutputError
 from anyratio.server.app import create_app
 from anyratio.server.config import ServerConfig
+from anyratio.server.http_protocol import HeaderTimeoutProtocol
 
 
 def run_server(config: ServerConfig, port: int, on_ready: Callable[[str], None]) -> None:
@@ -26,11 +28,12 @@ def run_server(config: ServerConfig, port: int, on_ready: Callable[[str], None])
         raise OutputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
     # Connections inherit this; without it a small response can wait 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # The command collects rarely, to start quickly; here every connection leaves a little garbage.
+    # The CLI raises the GC threshold to start quickly, but each connection leaves reference cycles.
     gc.freeze()
     gc.set_threshold(2_000)
     options = uvicorn.Config(
         app,
+        http=partial(HeaderTimeoutProtocol, timeout_seconds=config.timeout),  # type: ignore[arg-type]
         log_level="warning",
         server_header=False,
         ws="none",

@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import SkipJsonSchema
 
-from anyratio.core.coordinates import parse_numbers
+from anyratio.core.coordinates import MAX_BOX_COUNT, parse_numbers
 from anyratio.core.formats import FORMAT_SUFFIXES
 from anyratio.core.options import EncodeOptions, OptionSpec, PlanOptions
 
@@ -32,7 +32,9 @@ class HintParameters(BaseModel):
     )
 
     keep: list[_Box] = Field(
-        [], max_length=100, description="Boxes to keep whole: x0,y0,x1,y1 in pixels or fractions."
+        [],
+        max_length=MAX_BOX_COUNT,
+        description="Boxes to keep whole: x0,y0,x1,y1 in pixels or fractions.",
     )
     focus: _Point | Absent = Field(
         None, description="A point to center on: x,y in pixels or fractions."

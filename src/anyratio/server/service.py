@@ -18,11 +18,11 @@ from anyratio.image_io.source import Photo
 from anyratio.perception.crop_scorer import load_cropper
 from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY, OnnxFinder, load_finder
 from anyratio.planning.planner import Decision
+from anyratio.server.cache.scenes import SceneCache
 from anyratio.server.config import MEGA, ServerConfig
 from anyratio.server.encoding import encode_without_gil
 from anyratio.server.metrics import Metrics
 from anyratio.server.responses import EncodedImage
-from anyratio.server.scene_cache import SceneCache
 from anyratio.server.work_queue import PixelBudget, Value, WorkQueue, raise_if_cancelled
 
 SCENE_CACHE_FRACTION = 0.75  # renditions have the rest
@@ -42,7 +42,7 @@ class Service:
         self.scenes = SceneCache(round(config.cache_mb * MEGA * SCENE_CACHE_FRACTION))
         self.metrics = Metrics()
         self.metrics.jobs.set_function(lambda: len(self.work))
-        self.metrics.cached.labels("scenes").set_function(lambda: self.scenes.nbytes)
+        self.metrics.cache_bytes.labels("scenes").set_function(lambda: self.scenes.nbytes)
         self._pixel_budget = PixelBudget(_MAX_CONCURRENT_PIXELS)
         self._finder = load_finder(config.weights)
         self._one_thread_finder = OnnxFinder(config.weights or DEFAULT_FINDER_DIRECTORY, threads=1)

@@ -90,18 +90,15 @@ class WorkQueue:
                 return completion.result()
             if disconnect.done():
                 disconnect.result()  # admission may have rejected a body meanwhile
-                raise HTTPException(
-                    499, "the client disconnected"
-                )  # nginx's status; only metrics see it
+                # 499 is nginx's status for this; only the metrics see it.
+                raise HTTPException(499, "the client disconnected")
             raise make_unavailable_error(f"the work was not done within {self.timeout:g} seconds")
         finally:
             cancelled.set()
             completion.cancel()  # takes a job that has not started out of the queue
             disconnect.cancel()
-            del (
-                completion,
-                future,
-            )  # else an error's traceback holds itself, and the photo, in a cycle
+            # Otherwise an error's traceback forms a reference cycle that retains the photo.
+            del completion, future
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

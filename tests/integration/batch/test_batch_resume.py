@@ -22,7 +22,7 @@ from anyratio.batch.naming import Template
 from anyratio.config.targets import resolve_targets
 from anyratio.core.options import EncodeOptions, PlanOptions
 from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY
-from anyratio.report import pictures_in
+from anyratio.report import read_embedded_previews
 from tests.support.batch_jobs import (
     Copy,
     create_files,
@@ -267,10 +267,10 @@ def test_report_skipped_results_keep_flags_and_previews(monkeypatch):
     assert all(row["skipped"] for row in rows)
     cards = re.compile(rb'id="cards">([^<]*)')
     assert cards.search(remade)[1] == cards.search(page)[1]
-    for key, (source, preview) in pictures_in(page).items():
-        other_source, other = pictures_in(remade)[key]
-        assert (source, preview.painted) == (other_source, other.painted)
-        assert np.abs(decode_pixels(preview.picture) - decode_pixels(other.picture)).mean() < 4
+    for key, (source, preview) in read_embedded_previews(page).items():
+        other_source, other = read_embedded_previews(remade)[key]
+        assert (source, preview.painted_mask) == (other_source, other.painted_mask)
+        assert np.abs(decode_pixels(preview.image) - decode_pixels(other.image)).mean() < 4
 
     monkeypatch.delattr(local.WorkerPool, "compute")  # the last report has every preview
     assert run_with_report(job)[1] == remade

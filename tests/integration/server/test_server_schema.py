@@ -1,4 +1,4 @@
-"""schemathesis holds a real server to its own OpenAPI description."""
+"""schemathesis checks a real server against its own OpenAPI description."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.scenes import load_sample
-from tests.support.servers import serving
+from tests.support.servers import start_server
 
 TOKEN = "a token of some length"
 # No schema can say which bytes are a photo, or that a box must lie inside it.
@@ -18,25 +18,30 @@ generation.database = "none"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "422"]
 """
 # Random text is almost never a file's name, a target or a fill.
-STEERED = '[parameters]\npath = "a.jpg"\nto = "40x60px"\nfill = "blur"\n'
+VALID_PARAMETERS = '[parameters]\npath = "a.jpg"\nto = "40x60px"\nfill = "blur"\n'
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("photos")
-    load_sample("astronaut.png").resize((96, 96)).save(folder / "a.jpg")
-    with serving("--folder", folder, "--alter-renditions", token=TOKEN) as running:
+    directory = tmp_path_factory.mktemp("photos")
+    load_sample("astronaut.png").resize((96, 96)).save(directory / "a.jpg")
+    with start_server("--folder", directory, "--alter-renditions", token=TOKEN) as running:
         yield running
 
 
-@pytest.mark.parametrize("steering", ["", STEERED], ids=["free", "steered"])
-def test_the_server_keeps_to_its_schema(server, tmp_path, steering):
-    (tmp_path / "schemathesis.toml").write_text(CONFIG + steering)
-    call = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
-    call += ["--header", f"Authorization: Bearer {TOKEN}", "--suppress-health-check", "all"]
-    call += ["--request-timeout", "300", "--phases", "fuzzing" if steering else "examples,coverage"]
-    done = subprocess.run(call, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    if steering:
+@pytest.mark.parametrize("overrides", ["", VALID_PARAMETERS], ids=["generated", "valid"])
+def test_server_responses_conform_to_openapi_schema(server, tmp_path, overrides):
+    (tmp_path / "schemathesis.toml").write_text(CONFIG + overrides)
+    argv = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
+    argv += ["--header", f"Authorization: Bearer {TOKEN}", "--suppress-health-check", "all"]
+    argv += [
+        "--request-timeout",
+        "300",
+        "--phases",
+        "fuzzing" if overrides else "examples,coverage",
+    ]
+    process = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+    if overrides:
         for route in ("/fit", "/analyse", "/renditions/{path}"):
-            assert server.metric("anyratio_requests_total", route=route, status="200")
+            assert server.read_metric("anyratio_requests_total", route=route, status="200")

@@ -23,7 +23,7 @@ from anyratio.image_io.source import Photo
 from anyratio.perception.crop_scorer import load_cropper
 from anyratio.perception.finder import load_finder
 from anyratio.planning.planner import Decision
-from anyratio.report import result_preview, source_preview
+from anyratio.report import make_result_preview, make_source_preview
 from anyratio.result import Result
 from anyratio.runtime import resources
 
@@ -111,7 +111,7 @@ class FitJob(Job):
         with ThreadPoolExecutor(thread_count) as pool:
             groups = pool.map(fit_part, requests) if thread_count > 1 else map(fit_part, requests)
             outputs = [output for group in groups for output in group]
-        preview = source_preview(scene) if self.with_previews else None
+        preview = make_source_preview(scene) if self.with_previews else None
         return JobResult(outputs, preview, compute_signature(scene.proxy, path))
 
     def _make_outputs(
@@ -138,7 +138,7 @@ class FitJob(Job):
         if self.save_images:
             result = pipeline.render_decision(scene, request, decision)
             with_preview = row_only._replace(
-                preview=result_preview(result, picture=self.with_previews)
+                preview=make_result_preview(result, with_image=self.with_previews)
             )
             formats = self.formats if self.formats and not target.format else [result.format]
             outputs = [self._encode_output(with_preview, result, name, suffix) for name in formats]

@@ -2,8 +2,9 @@
 
 from fastapi import APIRouter
 
-from anyratio.server.editor import page, preview_cache, routes
+from anyratio.server.cache.previews import lifespan
+from anyratio.server.editor import page, routes
 
-router = APIRouter(include_in_schema=False, lifespan=preview_cache.lifespan)
+router = APIRouter(include_in_schema=False, lifespan=lifespan)
 router.include_router(page.router)
 router.include_router(routes.router, prefix="/editor")

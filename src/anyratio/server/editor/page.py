@@ -6,15 +6,17 @@ from fastapi import APIRouter, HTTPException, Response
 
 router = APIRouter()
 
-_STATIC = Path(__file__).with_name("static")
-# Named here because some systems' own tables call a script text/plain, which browsers refuse.
-_TYPES = {
+_STATIC_DIRECTORY = Path(__file__).with_name("static")
+# Explicit, because some systems' MIME tables map .js to text/plain, which browsers reject.
+_MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-_FILES = {path.name: path for path in _STATIC.iterdir() if path.suffix in _TYPES}
+_STATIC_FILES = {
+    path.name: path for path in _STATIC_DIRECTORY.iterdir() if path.suffix in _MEDIA_TYPES
+}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; "
@@ -25,13 +27,13 @@ _HEADERS = {
 
 
 @router.get("/")
-async def page() -> Response:
-    return await static_file("index.html")
+async def get_page() -> Response:
+    return await get_static_file("index.html")
 
 
 @router.get("/editor/static/{name}")
-async def static_file(name: str) -> Response:
-    if name not in _FILES:
+async def get_static_file(name: str) -> Response:
+    if name not in _STATIC_FILES:
         raise HTTPException(404, "the editor has no such file")
-    path = _FILES[name]
-    return Response(path.read_bytes(), media_type=_TYPES[path.suffix], headers=_HEADERS)
+    path = _STATIC_FILES[name]
+    return Response(path.read_bytes(), media_type=_MEDIA_TYPES[path.suffix], headers=_HEADERS)

@@ -64,7 +64,7 @@ def render_previews(scene: Scene, source: bytes, target: Target, plan: Plan) -> 
     result = apply_output_constraints(result, target, EncodeOptions(format="png"))
     removed = regions.rasterize_boxes(scene, [plan.box]) & ~compute_retained_mask(scene, plan)
     return {
-        "picture": make_data_url(_encode_preview(result.image)),
+        "image": make_data_url(_encode_preview(result.image)),
         "painted": make_overlay(result.invented) if plan.paints else None,
         "seams": make_overlay(removed) if plan.shrink else None,
     }

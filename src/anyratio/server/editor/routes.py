@@ -25,8 +25,8 @@ from anyratio.image_io.source import Photo
 from anyratio.pipeline import plan_request
 from anyratio.planning import regions
 from anyratio.planning.planner import make_decisions
+from anyratio.server.cache.previews import PreviewCacheDependency, PreviewScene, ScreenCopy
 from anyratio.server.editor import previews
-from anyratio.server.editor.preview_cache import PreviewCacheDependency, PreviewScene, ScreenCopy
 from anyratio.server.responses import sanitize_stem
 from anyratio.server.service import ServiceDependency
 from anyratio.server.upload_route import UploadRoute
@@ -34,7 +34,6 @@ from anyratio.server.upload_route import UploadRoute
 router = APIRouter(route_class=UploadRoute)
 
 _SUGGESTION_COUNT = 4
-_MAX_KEEP_BOXES = 1000
 _MAX_CORRECTIONS_BYTES = 16_000_000  # a manifest for 100,000 photos
 
 
@@ -44,49 +43,46 @@ class _PhotoForm:
 
     service: ServiceDependency
     cache: PreviewCacheDependency
-    photo: Annotated[str, Form()] = ""
+    key: Annotated[str, Form()] = ""
     image: UploadFile | None = None
 
     def _read_upload(self) -> bytes:
         if self.image is None:
             raise HTTPException(404, "the server does not hold that photo; send it as 'image'")
         data = self.image.file.read()
-        self.photo = hashlib.sha256(data).hexdigest()
+        self.key = hashlib.sha256(data).hexdigest()
         return data
 
     def load_preview(self) -> PreviewScene:
-        if preview := self.cache.get(self.photo):
+        if preview := self.cache.get(self.key):
             return preview
         data = self._read_upload()
-        if preview := self.cache.get(self.photo):
+        if preview := self.cache.get(self.key):
             return preview
         scene = self.service.analyze_photo(data)
         image = previews.encode_source_preview(scene.photo)
         preview = PreviewScene(replace(scene, photo=ScreenCopy(image, scene.photo)), image)
-        self.cache.add(self.photo, preview)
+        self.cache.add(self.key, preview)
         return preview
 
     def load_full_scene(self) -> Scene:
         """Return the scene with all its pixels, reusing the preview's analysis if it is cached."""
-        if scene := self.service.scenes.get(self.photo):
+        if scene := self.service.scenes.get(self.key):
             return scene
         data = self._read_upload()
 
         def build_scene() -> Scene:
-            if preview := self.cache.get(self.photo):
+            if preview := self.cache.get(self.key):
                 return replace(preview.scene, photo=Photo(data, self.service.config.max_pixels))
             return self.service.analyze_photo(data)
 
-        return self.service.scenes.get_or_analyze(self.photo, build_scene)
+        return self.service.scenes.get_or_analyze(self.key, build_scene)
 
 
 def _read_corrections(name: str, files: list[tuple[str, bytes]]) -> dict[str, Any]:
     if any(len(content) > _MAX_CORRECTIONS_BYTES for _, content in files):
         raise LimitError(f"corrections are limited to {_MAX_CORRECTIONS_BYTES // 10**6} MB a file")
-    corrections = read_corrections(name, files)
-    if len(corrections.get("keep", ())) > _MAX_KEEP_BOXES:
-        raise LimitError(f"a photo is limited to {_MAX_KEEP_BOXES} keep boxes")
-    return corrections
+    return read_corrections(name, files)
 
 
 @dataclass
@@ -136,19 +132,19 @@ async def get_options(service: ServiceDependency) -> Response:
     named = [members[0] for name, members in service.catalog.items() if members[0].name == name]
     return _make_json_response(
         {
-            "shapes": [_describe_target(target) for target in (*named, Target.parse("free"))],
+            "targets": [_describe_target(target) for target in (*named, Target.parse("free"))],
             "max_upload_bytes": service.config.max_upload_bytes,
         }
     )
 
 
-@router.get("/shapes")
-async def resolve_shapes(service: ServiceDependency, to: str) -> Response:
+@router.get("/targets")
+async def resolve_target_text(service: ServiceDependency, to: str) -> Response:
     """Resolve a typed ratio, size, name or set."""
     requests = [
         FitRequest((t,), limits=service.limits) for t in resolve_targets([to], service.catalog)
     ]
-    return _make_json_response({"shapes": [_describe_target(r.targets[0]) for r in requests]})
+    return _make_json_response({"targets": [_describe_target(r.targets[0]) for r in requests]})
 
 
 @router.post("/open")
@@ -156,12 +152,12 @@ async def open_photo(
     request: Request,
     photo: PhotoForm,
     name: Annotated[str, Form()],
-    saved: Annotated[list[UploadFile] | None, File()] = None,
+    correction_files: Annotated[list[UploadFile] | None, File()] = None,
 ) -> Response:
     """Analyze a photo, and convert any corrections that came with it to pixels."""
 
     def run_job() -> Response:
-        files = [(file.filename or "", file.file.read()) for file in saved or ()]
+        files = [(file.filename or "", file.file.read()) for file in correction_files or ()]
         corrections = _read_corrections(name, files)
         mask_path = corrections.pop("subject", None)
         preview = photo.load_preview()
@@ -174,12 +170,12 @@ async def open_photo(
         in_pixels = {"focus": overrides.focus, "keep": overrides.keep, "targets": targets}
         return _make_json_response(
             {
-                "key": photo.photo,
+                "key": photo.key,
                 "stem": sanitize_stem(name),
                 "size": preview.scene.size,
-                "picture": previews.make_data_url(preview.image),
+                "image": previews.make_data_url(preview.image),
                 "corrections": {k: in_pixels.get(k, value) for k, value in corrections.items()},
-                "mask": mask_path,
+                "mask_path": mask_path,
             }
         )
 
@@ -232,15 +228,15 @@ async def render_files(request: Request, photo: PhotoForm, edit: EditForm) -> Re
         scene = edit.apply_corrections(photo.load_full_scene())
         (decision,) = plan_request(scene, fit_request)
         image = photo.service.fit_scene(scene, fit_request, decision)
-        about = {
+        metadata = {
             "slug": image.slug,
             "suffix": FORMAT_SUFFIXES[image.format][0],
             **{key: image.row[key] for key in ("review", "notes")},
         }
         return _make_form_response(
-            about=serialization.dumps(about).encode(),
+            metadata=serialization.dumps(metadata).encode(),
             plan=decision.plan.to_json().encode(),
-            picture=image.data,
+            image=image.data,
         )
 
     return await photo.service.run_job(request, run_job)

@@ -1,1 +1,1 @@
-"""Checks that run before a request reaches its route."""
+"""Access control, admission and request metrics, which wrap every route."""

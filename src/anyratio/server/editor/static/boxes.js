@@ -1,56 +1,81 @@
-// Geometry for crop boxes: [x0, y0, x1, y1] in whole source pixels. A null ratio is any shape.
+// Crop box geometry in integer source pixels. A null ratio leaves the aspect ratio unconstrained.
 
-const SMALLEST = 0.05; // of the largest box that fits
+const MIN_BOX_FRACTION = 0.05; // of the largest box that fits
 
-export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+/** @type {(value: number, min: number, max: number) => number} */
+export const clamp = (value, min, max) => Math.min(Math.max(value, min), max);
 
-/** Whole lengths near the given ones, of this ratio to within a pixel, that fit in `room`. */
-function fitted(lengths, ratio, room) {
-  const whole = (length, axis) => clamp(Math.round(length), 1, room[axis]);
-  if (!ratio) return lengths.map(whole);
-  // The longer side leads, so that rounding the other bends the shape least.
-  const [lead, slope] = ratio >= 1 ? [0, 1 / ratio] : [1, ratio];
-  const long = whole(Math.min(Math.max(lengths[lead], lengths[1 - lead] / slope), room[1 - lead] / slope), lead);
-  const short = whole(long * slope, 1 - lead);
-  return lead ? [short, long] : [long, short];
+/**
+ * Returns the integer size nearest to `size` that has `ratio` to within a pixel and fits `maxSize`.
+ * @param {Size} size @param {number | null} ratio @param {Size} maxSize
+ */
+function constrainSize(size, ratio, maxSize) {
+  /** @type {(length: number, axis: number) => number} */
+  const roundLength = (length, axis) => clamp(Math.round(length), 1, maxSize[axis]);
+  if (!ratio) return size.map(roundLength);
+  // Deriving the short side from the long one minimizes the ratio's rounding error.
+  const [longAxis, slope] = ratio >= 1 ? [0, 1 / ratio] : [1, ratio];
+  const shortAxis = 1 - longAxis;
+  const longSide = roundLength(Math.min(Math.max(size[longAxis], size[shortAxis] / slope), maxSize[shortAxis] / slope), longAxis);
+  const shortSide = roundLength(longSide * slope, shortAxis);
+  return longAxis ? [shortSide, longSide] : [longSide, shortSide];
 }
 
-function around([x, y], [width, height], size) {
-  const x0 = clamp(Math.round(x - width / 2), 0, size[0] - width);
-  const y0 = clamp(Math.round(y - height / 2), 0, size[1] - height);
+/** @param {Size} size @param {number | null} ratio @param {Size} sourceSize */
+function applyMinSize(size, ratio, sourceSize) {
+  return constrainSize(sourceSize, ratio, sourceSize).map((maxLength, axis) => Math.max(size[axis], MIN_BOX_FRACTION * maxLength));
+}
+
+/** @param {Point} center @param {Size} size @param {Size} sourceSize @returns {Box} */
+export function makeCenteredBox([x, y], [width, height], sourceSize) {
+  const x0 = clamp(Math.round(x - width / 2), 0, sourceSize[0] - width);
+  const y0 = clamp(Math.round(y - height / 2), 0, sourceSize[1] - height);
   return [x0, y0, x0 + width, y0 + height];
 }
 
-export const sizeOf = ([x0, y0, x1, y1]) => [x1 - x0, y1 - y0];
-const centreOf = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];
-const notTiny = (lengths, ratio, size) => fitted(size, ratio, size).map((most, axis) => Math.max(lengths[axis], SMALLEST * most));
+/** @type {(box: Box) => Size} */
+export const getBoxSize = ([x0, y0, x1, y1]) => [x1 - x0, y1 - y0];
+/** @type {(box: Box) => Point} */
+const getBoxCenter = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];
+/** @type {(box: Box, point: Point) => boolean} */
+export const containsPoint = ([x0, y0, x1, y1], [x, y]) => x0 <= x && x <= x1 && y0 <= y && y <= y1;
 
-export const holds = ([x0, y0, x1, y1], [x, y]) => x0 <= x && x <= x1 && y0 <= y && y <= y1;
-export const largestAround = (point, ratio, size) => around(point, fitted(size, ratio, size), size);
-export const centredOn = (box, point, size) => around(point, sizeOf(box), size);
-
-export function moved(box, [dx, dy], size) {
-  const [x, y] = centreOf(box);
-  return centredOn(box, [x + dx, y + dy], size);
+/** @param {Point} center @param {number | null} ratio @param {Size} sourceSize */
+export function makeLargestBox(center, ratio, sourceSize) {
+  return makeCenteredBox(center, constrainSize(sourceSize, ratio, sourceSize), sourceSize);
 }
 
-export function zoomed(box, factor, ratio, size) {
-  const lengths = notTiny(sizeOf(box).map((length) => length * factor), ratio, size);
-  return around(centreOf(box), fitted(lengths, ratio, size), size);
+/** @param {Box} box @param {Point} offset @param {Size} sourceSize */
+export function translateBox(box, [dx, dy], sourceSize) {
+  const [x, y] = getBoxCenter(box);
+  return makeCenteredBox([x + dx, y + dy], getBoxSize(box), sourceSize);
 }
 
-/** The box with one corner pulled towards a point. `corner` is 0 or 1 for each axis. */
-export function pulled(box, corner, point, ratio, size) {
-  const anchor = corner.map((far, axis) => box[axis + (far ? 0 : 2)]);
-  const room = corner.map((far, axis) => (far ? size[axis] - anchor[axis] : anchor[axis]));
-  const wanted = corner.map((far, axis) => (point[axis] - anchor[axis]) * (far ? 1 : -1));
-  const lengths = fitted(notTiny(wanted, ratio, size), ratio, room);
-  const [x0, y0] = corner.map((far, axis) => anchor[axis] - (far ? 0 : lengths[axis]));
-  return [x0, y0, x0 + lengths[0], y0 + lengths[1]];
+/** @param {Box} box @param {number} factor @param {number | null} ratio @param {Size} sourceSize */
+export function scaleBox(box, factor, ratio, sourceSize) {
+  const size = applyMinSize(getBoxSize(box).map((length) => length * factor), ratio, sourceSize);
+  return makeCenteredBox(getBoxCenter(box), constrainSize(size, ratio, sourceSize), sourceSize);
 }
 
-/** The box around a brush stroke. */
-export function bounds(points, radius, size) {
-  const edge = (pick, sign) => size.map((length, axis) => clamp(pick(...points.map((point) => point[axis])) + sign * radius, 0, length));
-  return [...edge(Math.min, -1).map(Math.floor), ...edge(Math.max, 1).map(Math.ceil)];
+/**
+ * Moves one corner toward `point`; the opposite corner stays fixed.
+ * @param {Box} box
+ * @param {number[]} corner For each axis, 0 for the start side or 1 for the end side.
+ * @param {Point} point @param {number | null} ratio @param {Size} sourceSize
+ * @returns {Box}
+ */
+export function resizeBox(box, corner, point, ratio, sourceSize) {
+  const anchor = corner.map((isEnd, axis) => box[axis + (isEnd ? 0 : 2)]);
+  const maxSize = corner.map((isEnd, axis) => (isEnd ? sourceSize[axis] - anchor[axis] : anchor[axis]));
+  const requestedSize = corner.map((isEnd, axis) => (point[axis] - anchor[axis]) * (isEnd ? 1 : -1));
+  const size = constrainSize(applyMinSize(requestedSize, ratio, sourceSize), ratio, maxSize);
+  const [x0, y0] = corner.map((isEnd, axis) => anchor[axis] - (isEnd ? 0 : size[axis]));
+  return [x0, y0, x0 + size[0], y0 + size[1]];
+}
+
+/** @param {Point[]} points @param {number} radius @param {Size} sourceSize @returns {Box} */
+export function computeStrokeBounds(points, radius, sourceSize) {
+  /** @type {(reduce: typeof Math.min, offset: number) => Point} */
+  const computeCorner = (reduce, offset) => sourceSize.map((length, axis) => clamp(reduce(...points.map((point) => point[axis])) + offset, 0, length));
+  return [...computeCorner(Math.min, -radius).map(Math.floor), ...computeCorner(Math.max, radius).map(Math.ceil)];
 }

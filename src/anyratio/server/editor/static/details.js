@@ -1,34 +1,42 @@
-// What only the open result needs from the server: its subject, faces and suggested crops.
+// Fetches what only the inspector shows: the subject map, faces and suggested crops.
 
-import { fieldsFor, sameSubject } from "./edits.js";
-import { askAbout } from "./server.js";
-import { changed } from "./state.js";
+import { getErrorMessage, sendPhotoRequest } from "./api.js";
+import { hasSameSubject, makeRequestFields } from "./corrections.js";
+import { scheduleRender } from "./state.js";
 
-let latest = null;
+/** @typedef {ResultItem & { corrections: Corrections, controller: AbortController, details?: Details }} DetailsRequest */
 
+/** @type {DetailsRequest | null} */
+let latestRequest = null;
+
+/** @param {DetailsRequest} request */
 async function fetchDetails(request) {
+  const { photo, target, corrections, controller } = request;
   try {
-    const answer = await askAbout(request.photo, "details", fieldsFor(request.photo, request.shape), request.stop.signal);
-    const subject = Object.assign(new Image(), { src: answer.subject });
+    const response = await sendPhotoRequest(photo, "details", makeRequestFields(photo, target), controller.signal);
+    const subject = Object.assign(new Image(), { src: response.subject });
     await subject.decode();
-    request.details = { ...answer, subject, mask: request.edit.mask };
+    request.details = { ...response, subject, mask: corrections.mask };
   } catch (error) {
-    request.details = { error: error.message, faces: [], crops: [] };
+    request.details = { error: getErrorMessage(error), faces: [], crops: [] };
   }
-  changed();
+  scheduleRender();
 }
 
-/** The latest details of this result, which may lag behind an edit; undefined until there are any. */
-export function detailsOf(photo, shape) {
-  const sameResult = latest?.photo === photo && latest.shape === shape;
-  if (!sameResult || (!photo.held && !sameSubject(latest.edit, photo.edit))) {
-    latest?.stop.abort();
-    latest = { photo, shape, edit: photo.edit, stop: new AbortController(), details: sameResult ? latest.details : undefined };
-    fetchDetails(latest);
+/**
+ * Returns the cached details, which may be stale or undefined, and refreshes them if necessary.
+ * @param {Photo} photo @param {Target} target
+ */
+export function getDetails(photo, target) {
+  const cached = latestRequest?.photo === photo && latestRequest.target === target ? latestRequest : null;
+  if (!cached || (!photo.isPaused && !hasSameSubject(cached.corrections, photo.corrections))) {
+    latestRequest?.controller.abort();
+    latestRequest = { photo, target, corrections: photo.corrections, controller: new AbortController(), details: cached?.details };
+    fetchDetails(latestRequest);
   }
-  return latest.details;
+  return cached?.details;
 }
 
-export function forgetDetails() {
-  latest = null;
+export function invalidateDetails() {
+  latestRequest = null;
 }

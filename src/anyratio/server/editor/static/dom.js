@@ -1,33 +1,62 @@
-// Small helpers for building the page. Text only ever enters through textContent or attributes.
+// DOM helpers. Text enters the page only through textContent or attributes, never as markup.
 
-export const $ = (selector, root = document) => root.querySelector(selector);
-export const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
-export const fromTemplate = (id) => $(`#${id}`).content.firstElementChild.cloneNode(true);
+/**
+ * Returns an element that index.html is known to contain.
+ * @template {Element} [T=HTMLElement] @param {string} selector @param {ParentNode} root @returns {T}
+ */
+export const getElement = (selector, root = document) => /** @type {T} */ (root.querySelector(selector));
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+/** @param {string} selector Matches the inputs' ancestor. */
+export const getInputs = (selector) => [...getElement(selector).querySelectorAll("input")];
+
+/** @param {string} id */
+export function cloneTemplate(id) {
+  /** @type {HTMLTemplateElement} */
+  const template = getElement(`#${id}`);
+  return /** @type {HTMLElement} */ (template.content.children[0].cloneNode(true));
 }
 
-export function icon(name) {
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {Partial<HTMLElementTagNameMap[Tag]>} properties @param {(Node | string)[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function createElement(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+/** @param {string} name */
+export function createIcon(name) {
   const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-  use.setAttribute("href", `#i-${name}`);
+  use.setAttribute("href", `#icon-${name}`);
   svg.append(use);
   return svg;
 }
 
-/** Assigns only what differs, so that screen readers are not told the same thing twice. */
-export function update(node, properties) {
+/**
+ * Assigns only the properties that differ, so that screen readers do not repeat unchanged text.
+ * @param {Element} element @param {Record<string, unknown>} properties
+ */
+export function updateElement(element, properties) {
   for (const [name, value] of Object.entries(properties)) {
-    if (node[name] !== value) node[name] = value;
+    if (Reflect.get(element, name) !== value) Reflect.set(element, name, value);
   }
 }
 
-/** Sets the children, moving as few as it can, since a moved element loses focus. */
-export function arrange(parent, children) {
-  const wanted = new Set(children);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+/** @param {HTMLElement} element @param {Record<string, string | number>} variables By name, without "--". */
+export function setCssVariables(element, variables) {
+  for (const [name, value] of Object.entries(variables)) element.style.setProperty(`--${name}`, String(value));
+}
+
+/**
+ * Sets the children with as few moves as possible, since a moved element loses focus.
+ * @param {Element} parent @param {Element[]} children
+ */
+export function reconcileChildren(parent, children) {
+  const retained = new Set(children);
+  for (const child of [...parent.children]) if (!retained.has(child)) child.remove();
   let next = parent.firstElementChild;
   for (const child of children) {
     if (child === next) next = next.nextElementSibling;
@@ -35,22 +64,29 @@ export function arrange(parent, children) {
   }
 }
 
-const builtFor = new WeakMap();
+/** @type {WeakMap<Element, string>} */
+const renderedKeys = new WeakMap();
 
-/** Builds an element's children afresh, but only when `key` has changed. */
-export function rebuild(parent, key, build) {
-  const text = JSON.stringify(key);
-  if (builtFor.get(parent) === text) return;
-  builtFor.set(parent, text);
-  parent.replaceChildren(...build());
+/**
+ * Replaces the children, but only if `key` differs from the previous call's.
+ * @param {Element} parent @param {unknown} key @param {() => (Node | string)[]} createChildren
+ */
+export function rebuildChildren(parent, key, createChildren) {
+  const serializedKey = JSON.stringify(key);
+  if (renderedKeys.get(parent) === serializedKey) return;
+  renderedKeys.set(parent, serializedKey);
+  parent.replaceChildren(...createChildren());
 }
 
-/** Positions an element over a box of a picture of the given size. */
-export function place(node, [x0, y0, x1 = x0, y1 = y0], [width, height]) {
-  const shares = { x: x0 / width, y: y0 / height, w: (x1 - x0) / width, h: (y1 - y0) / height };
-  for (const [name, share] of Object.entries(shares)) node.style.setProperty(`--${name}`, `${100 * share}%`);
-  return node;
+/** @param {HTMLElement} element @param {Box | Point} box @param {Size} imageSize */
+export function positionElement(element, [x0, y0, x1 = x0, y1 = y0], [width, height]) {
+  const fractions = { x: x0 / width, y: y0 / height, w: (x1 - x0) / width, h: (y1 - y0) / height };
+  for (const [name, fraction] of Object.entries(fractions)) element.style.setProperty(`--${name}`, `${100 * fraction}%`);
+  return element;
 }
 
-export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** @type {(count: number, noun: string) => string} */
+export const formatCount = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+/** @type {(size: Size) => string} */
+export const formatSize = ([width, height]) => `${width} × ${height}`;
+export const capitalize = (text = "") => text.charAt(0).toUpperCase() + text.slice(1);

@@ -1,148 +1,172 @@
-// Full-size files, one at a time or all in a zip, under the command's names.
+// Downloads full-size results, singly or as a zip, under the file names that `anyratio fit` uses.
 
-import { $, counted, element, update } from "./dom.js";
-import { fieldsFor, isCorrected, maskName, sidecar } from "./edits.js";
-import { folded } from "./intake.js";
-import { announce, notify } from "./notices.js";
-import { askAbout } from "./server.js";
-import { changed, onChange, resultOf, state, usablePhotos } from "./state.js";
-import { Zips, zipEntry } from "./zip.js";
+import { getErrorMessage, sendPhotoRequest, sleep } from "./api.js";
+import { getMaskName, hasUnsavedCorrections, makeRequestFields, needsSidecar, serializeSidecar } from "./corrections.js";
+import { createElement, formatCount, getElement, updateElement } from "./dom.js";
+import { SIDECAR_SUFFIX, normalizePath } from "./file_input.js";
+import { announce, showNotification } from "./notifications.js";
+import { addRenderer, getPhotoPath, getResult, getSource, isSettled, listUsablePhotos, scheduleRender, state } from "./state.js";
+import { ZipWriter, makeZipEntry } from "./zip.js";
 
-const LANES = 2;
-const SAVING_MS = 600_000; // a "save as" dialog may stay open a long while
+/** @typedef {{ controller: AbortController, doneCount: number, totalCount: number }} ZipJob */
+/** @typedef {{ slug: string, suffix: string, notes: string[], image: Blob, plan: Blob }} ResultFiles */
 
-let zipping = null; // the job under way: { stop, done, total }
+const MAX_CONCURRENT_PHOTOS = 2;
+const OBJECT_URL_LIFETIME_MS = 600_000; // a "save as" dialog may stay open for minutes
+const POLL_INTERVAL_SECONDS = 0.1;
 
-function save(blob, name) {
+/** @type {ZipJob | null} */
+let activeJob = null;
+
+/** @param {Blob} blob @param {string} fileName */
+function saveBlob(blob, fileName) {
   const href = URL.createObjectURL(blob);
-  element("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), SAVING_MS);
+  createElement("a", { href, download: fileName }).click();
+  setTimeout(() => URL.revokeObjectURL(href), OBJECT_URL_LIFETIME_MS);
 }
 
-async function fetchFiles(photo, shape, edit, signal) {
-  const result = resultOf(photo, shape);
-  const form = await askAbout(photo, "files", fieldsFor(photo, shape, edit), signal);
-  const { slug, suffix, review, notes } = JSON.parse(await form.get("about").text());
-  // Only the encoded file can show that it is over a byte limit.
-  if (edit === photo.edit && result.status === "done") result.data = { ...result.data, review };
-  changed();
-  return { slug, suffix, notes, picture: form.get("picture"), plan: form.get("plan") };
+/**
+ * @param {Photo} photo @param {Target} target @param {Corrections} corrections @param {AbortSignal} [signal]
+ * @returns {Promise<ResultFiles>}
+ */
+async function fetchResultFiles(photo, target, corrections, signal) {
+  const result = getResult(photo, target);
+  const form = await sendPhotoRequest(photo, "files", makeRequestFields(photo, target, corrections), signal);
+  const { slug, suffix, review, notes } = JSON.parse(await form.get("metadata").text());
+  // The flag for an exceeded byte limit exists only after encoding.
+  if (corrections === photo.corrections && result.status === "done" && result.preview) result.preview = { ...result.preview, review };
+  scheduleRender();
+  return { slug, suffix, notes, image: form.get("image"), plan: form.get("plan") };
 }
 
-export async function downloadOne(photo, shape) {
-  const button = $("#download");
+/** @param {ResultItem} item */
+export async function downloadResult({ photo, target }) {
+  const button = getElement("#download");
   if (button.ariaDisabled === "true") return;
-  button.ariaDisabled = true;
-  const close = notify("Making the full-size picture…", { lasting: true });
+  button.ariaDisabled = "true";
+  const dismiss = showNotification("Rendering the full-size image…", { isPersistent: true });
   try {
-    const { slug, suffix, notes, picture } = await fetchFiles(photo, shape, photo.edit);
-    for (const note of notes) notify(`${note}.`);
-    save(picture, `${photo.source.stem}_${slug}${suffix}`);
+    const { slug, suffix, notes, image } = await fetchResultFiles(photo, target, photo.corrections);
+    for (const note of notes) showNotification(`${note}.`);
+    saveBlob(image, `${getSource(photo).stem}_${slug}${suffix}`);
   } catch (error) {
-    notify(`Not downloaded: ${error.message}.`, { lasting: true });
+    showNotification(`Not downloaded: ${getErrorMessage(error)}.`, { isPersistent: true });
   }
-  close();
-  button.ariaDisabled = false;
+  dismiss();
+  button.ariaDisabled = "false";
 }
 
-/** The path without its ending. As in an output folder, a stem that is taken gets a number. */
-function freePath(photo, slug, taken) {
+/**
+ * Returns an unused path without its suffix. As in an output directory, a duplicate stem is numbered.
+ * @param {Photo} photo @param {string} slug @param {Set<string>} usedPaths
+ */
+function reservePath(photo, slug, usedPaths) {
   for (let number = 1; ; number++) {
-    const path = `fitted/${photo.folder}${photo.source.stem}${number > 1 ? `-${number}` : ""}_${slug}`;
-    if (!taken.has(folded(path))) return taken.add(folded(path)) && path;
+    const path = `fitted/${photo.directory}${getSource(photo).stem}${number > 1 ? `-${number}` : ""}_${slug}`;
+    if (usedPaths.has(normalizePath(path))) continue;
+    usedPaths.add(normalizePath(path));
+    return path;
   }
 }
 
-function correctionFiles(photo, edit) {
-  if (!Object.keys(edit).length && !photo.inherited.length) return [];
-  const files = [[`${photo.name}.anyratio.json`, new Blob([sidecar(photo, edit)])]];
-  if (edit.mask) files.push([maskName(photo), edit.mask]);
-  if (photo.hasNoFile) files.push([photo.name, photo.file]); // or they would correct nothing
-  return files.map(([name, blob]) => [`corrections/${photo.folder}${name}`, blob]);
+/** @param {Photo} photo @param {Corrections} corrections @returns {[string, Blob][]} */
+function makeCorrectionFiles(photo, corrections) {
+  if (!needsSidecar(photo, corrections)) return [];
+  const files = new Map([[photo.name + SIDECAR_SUFFIX, new Blob([serializeSidecar(photo, corrections)])]]);
+  if (corrections.mask) files.set(getMaskName(photo), corrections.mask);
+  if (!photo.isOnDisk) files.set(photo.name, photo.file); // otherwise the sidecar would match no file
+  return [...files].map(([name, blob]) => [`corrections/${photo.directory}${name}`, blob]);
 }
 
-const settled = (photo, signal) => new Promise(function check(resolve) {
-  if (signal.aborted || !state.photos.includes(photo) || ["done", "failed"].includes(photo.status)) resolve();
-  else setTimeout(check, 100, resolve);
-});
-
-/** One photo's files at one state of its corrections, with a line for each result that failed. */
-async function gather(photo, shapes, job) {
-  const { signal } = job.stop;
-  await settled(photo, signal);
-  const [{ edit }, results, problems, path] = [photo, [], [], photo.folder + photo.name];
-  if (photo.status !== "done") return { photo, edit, results, problems: photo.error ? [`${path}: ${photo.error}`] : [] };
-  for (const shape of shapes) {
+/**
+ * Fetches one photo's results for a snapshot of its corrections, with a message for each failure.
+ * @param {Photo} photo @param {Target[]} targets @param {ZipJob} job
+ */
+async function fetchPhotoFiles(photo, targets, job) {
+  const { signal } = job.controller;
+  while (!signal.aborted && state.photos.includes(photo) && !isSettled(photo)) await sleep(POLL_INTERVAL_SECONDS);
+  const { corrections } = photo;
+  /** @type {ResultFiles[]} */
+  const results = [];
+  const errors = photo.error ? [`${getPhotoPath(photo)}: ${photo.error}`] : [];
+  for (const target of photo.status === "done" ? targets : []) {
     try {
-      results.push(await fetchFiles(photo, shape, edit, signal));
+      results.push(await fetchResultFiles(photo, target, corrections, signal));
     } catch (error) {
-      problems.push(`${path} as ${shape.name}: ${error.message}`);
+      errors.push(`${getPhotoPath(photo)} as ${target.name}: ${getErrorMessage(error)}`);
     }
     if (signal.aborted) break;
-    job.done++;
+    job.doneCount++;
   }
-  return { photo, edit, results, problems };
+  return { photo, corrections, results, errors };
 }
 
-async function zipAll(photos, shapes, job) {
-  let [parts, count] = [0, 0];
-  const zips = new Zips((blob) => save(blob, ++parts > 1 ? `anyratio-${parts}.zip` : "anyratio.zip"));
-  const [taken, missing, included, noted] = [new Set(), [], [], []];
-  const add = async (path, blob) => zips.add(await zipEntry(path, blob));
-  // Photos are fetched ahead but taken in order, so that names do not depend on timing.
-  const ahead = photos.slice(0, LANES).map((photo) => gather(photo, shapes, job));
-  for (let next = LANES; ahead.length; next++) {
-    const { photo, edit, results, problems } = await ahead.shift();
-    job.stop.signal.throwIfAborted();
-    if (next < photos.length) ahead.push(gather(photos[next], shapes, job));
-    for (const { slug, suffix, picture, plan } of results) {
-      const path = freePath(photo, slug, taken);
-      await add(path + suffix, picture);
-      await add(`${path}.plan.json`, plan);
+/** @param {Photo[]} photos @param {Target[]} targets @param {ZipJob} job */
+async function writeZips(photos, targets, job) {
+  let [zipCount, resultCount] = [0, 0];
+  const writer = new ZipWriter((blob) => saveBlob(blob, ++zipCount > 1 ? `anyratio-${zipCount}.zip` : "anyratio.zip"));
+  const usedPaths = new Set();
+  const savedCorrections = new Map();
+  /** @type {[string[], string[]]} */
+  const [allErrors, allNotes] = [[], []];
+  /** @type {(path: string, blob: Blob) => Promise<void>} */
+  const addFile = async (path, blob) => writer.addEntry(await makeZipEntry(path, blob));
+  // Photos are prefetched but consumed in order, so that file names do not depend on timing.
+  const prefetched = photos.slice(0, MAX_CONCURRENT_PHOTOS).map((photo) => fetchPhotoFiles(photo, targets, job));
+  for (let nextIndex = MAX_CONCURRENT_PHOTOS, request; (request = prefetched.shift()); nextIndex++) {
+    const { photo, corrections, results, errors } = await request;
+    job.controller.signal.throwIfAborted();
+    if (nextIndex < photos.length) prefetched.push(fetchPhotoFiles(photos[nextIndex], targets, job));
+    for (const { slug, suffix, image, plan } of results) {
+      const path = reservePath(photo, slug, usedPaths);
+      await addFile(path + suffix, image);
+      await addFile(`${path}.plan.json`, plan);
     }
-    for (const [path, blob] of correctionFiles(photo, edit)) await add(path, blob).catch(() => missing.push(`${path}: cannot be read`));
-    missing.push(...problems);
-    included.push([photo, edit]);
-    count += results.length;
-    if (results.length) noted.push(...results[0].notes);
+    for (const [path, blob] of makeCorrectionFiles(photo, corrections)) await addFile(path, blob).catch(() => allErrors.push(`${path}: cannot be read`));
+    allErrors.push(...errors);
+    allNotes.push(...new Set(results.flatMap(({ notes }) => notes)));
+    savedCorrections.set(photo, corrections);
+    resultCount += results.length;
   }
-  if (missing.length) await add("missing.txt", new Blob([`${missing.join("\n")}\n`]));
-  zips.finish();
-  for (const [photo, edit] of included) photo.savedEdit = edit;
-  for (const [note, all] of Map.groupBy(noted, String)) notify(`${note} from ${counted(all.length, "photo")}.`);
-  if (missing.length) notify(`Downloaded ${counted(count, "result")}. What could not be made is listed in missing.txt.`, { lasting: true });
-  else announce(`Downloaded ${counted(count, "result")}`);
+  if (allErrors.length) await addFile("missing.txt", new Blob([`${allErrors.join("\n")}\n`]));
+  writer.flush();
+  for (const [photo, corrections] of savedCorrections) photo.savedCorrections = corrections;
+  for (const [note, occurrences] of Map.groupBy(allNotes, String)) showNotification(`${note} (${formatCount(occurrences.length, "photo")}).`);
+  const summary = `Downloaded ${formatCount(resultCount, "result")}`;
+  if (allErrors.length) showNotification(`${summary}. The failures are listed in missing.txt.`, { isPersistent: true });
+  else announce(summary);
 }
 
-function stopZipping() {
-  zipping.stop.abort();
-  zipping = null;
-  changed();
+function endZipJob() {
+  activeJob?.controller.abort();
+  activeJob = null;
+  scheduleRender();
 }
 
-async function downloadAll() {
-  if (zipping) return stopZipping();
-  const total = usablePhotos().length * state.shapes.length;
-  if (!total) return;
-  const job = (zipping = { stop: new AbortController(), done: 0, total });
-  changed();
+const countResults = () => listUsablePhotos().length * state.targets.length;
+
+async function toggleZipJob() {
+  if (activeJob) return endZipJob();
+  if (!countResults()) return;
+  const job = (activeJob = { controller: new AbortController(), doneCount: 0, totalCount: countResults() });
+  scheduleRender();
   try {
-    await zipAll([...state.photos], state.shapes, job);
+    await writeZips([...state.photos], state.targets, job);
   } catch (error) {
-    if (zipping === job) notify(`The zip could not be made: ${error.message}`, { lasting: true });
+    if (activeJob === job) showNotification(`The zip could not be written: ${getErrorMessage(error)}`, { isPersistent: true });
   }
-  if (zipping === job) stopZipping();
+  if (activeJob === job) endZipJob();
 }
 
-export function startDownloads() {
-  const button = $("#download-all");
-  button.onclick = downloadAll;
-  onChange(() => {
-    update($("span", button), { textContent: zipping ? `${zipping.done} of ${zipping.total} · Cancel` : "Download all" });
-    button.classList.toggle("primary", !zipping);
-    button.ariaDisabled = !zipping && !(usablePhotos().length && state.shapes.length);
+export function initDownloads() {
+  const button = getElement("#download-all");
+  button.onclick = toggleZipJob;
+  addRenderer(() => {
+    updateElement(getElement("span", button), { textContent: activeJob ? `${activeJob.doneCount} of ${activeJob.totalCount} · Cancel` : "Download all" });
+    button.classList.toggle("primary", !activeJob);
+    button.ariaDisabled = String(!activeJob && !countResults());
   });
   addEventListener("beforeunload", (event) => {
-    if (zipping || state.photos.some((photo) => isCorrected(photo) && photo.edit !== photo.savedEdit)) event.preventDefault();
+    if (activeJob || state.photos.some(hasUnsavedCorrections)) event.preventDefault();
   });
 }

@@ -1,86 +1,100 @@
-// The grid: a card for each photo, with flagged results on a shelf of their own at the top.
+// The grid: one card per photo in each group, with the failed and flagged groups first.
 
-import { $, arrange, counted, fromTemplate, sentence, update } from "./dom.js";
-import { isCorrected } from "./edits.js";
-import { removePhoto } from "./intake.js";
-import { announce } from "./notices.js";
-import { changed, isSettled, itemsInOrder, onChange, resultOf, retry, state } from "./state.js";
-import { spanOf, tileMaker } from "./tiles.js";
+import { hasCorrections } from "./corrections.js";
+import { capitalize, cloneTemplate, formatCount, getElement, reconcileChildren, setCssVariables, updateElement } from "./dom.js";
+import { removePhoto } from "./file_input.js";
+import { announce } from "./notifications.js";
+import { addRenderer, getPhotoPath, getResult, isSettled, partitionResults, retryTask, scheduleRender, state } from "./state.js";
+import { createTileCache, getTileRatio } from "./tiles.js";
 
-const MANY_TILES = 60;
+/** @typedef {"failed" | "flagged" | "unflagged"} Group */
 
-export const tileFor = tileMaker((photo, shape) => {
-  if (photo.source) state.open = { photo, shape };
-  changed();
+const THROTTLE_MIN_TILES = 60;
+
+export const getGalleryTile = createTileCache((item) => {
+  if (item.photo.source) state.openItem = item;
+  scheduleRender();
 });
 
-const cards = { failed: new WeakMap(), flagged: new WeakMap(), rest: new WeakMap() };
-let wasWorking = false;
-let timer = null;
+/** @type {Record<Group, WeakMap<Photo, HTMLElement>>} */
+const cards = { failed: new WeakMap(), flagged: new WeakMap(), unflagged: new WeakMap() };
+let wasBusy = false;
+/** @type {number | null} */
+let throttleTimer = null;
 
-function cardFor(shelf, photo, shapes) {
-  if (!cards[shelf].has(photo)) {
-    const [card, path] = [fromTemplate("card"), photo.folder + photo.name];
-    update($("h3", card), { textContent: path, title: path });
-    update($("button", card), { ariaLabel: `Remove ${path}`, title: "Remove this photo", onclick: () => removePhoto(photo) });
-    cards[shelf].set(photo, card);
-  }
-  const card = cards[shelf].get(photo);
-  update($(".tag", card), { hidden: !isCorrected(photo) });
-  update($(".problem", card), { hidden: shelf !== "failed", textContent: shelf === "failed" ? `${sentence(photo.error)}.` : "" });
-  card.style.setProperty("--count", shapes.length);
-  card.style.setProperty("--ratios", Math.max(1, shapes.reduce((sum, shape) => sum + spanOf(photo, shape), 0)));
-  arrange($(".tiles", card), shapes.map((shape) => tileFor(photo, shape)));
+const listFailedPhotos = () => state.photos.filter(({ status }) => status === "failed");
+
+/** @param {Photo} photo */
+function createCard(photo) {
+  const [card, path] = [cloneTemplate("card"), getPhotoPath(photo)];
+  updateElement(getElement("h3", card), { textContent: path, title: path });
+  updateElement(getElement("button", card), { ariaLabel: `Remove ${path}`, title: "Remove this photo", onclick: () => removePhoto(photo) });
   return card;
 }
 
-function drawShelf(shelf, items) {
-  const byPhoto = Map.groupBy(items, ({ photo }) => photo);
-  update($(`#${shelf}`), { hidden: !items.length });
-  update($(`#${shelf} .count`), { textContent: String(items.length) });
-  arrange($(`#${shelf} .cards`), [...byPhoto].map(([photo, own]) => cardFor(shelf, photo, own.flatMap(({ shape }) => shape ?? []))));
+/** @param {Group} group @param {Photo} photo @param {Target[]} targets */
+function renderCard(group, photo, targets) {
+  const card = cards[group].get(photo) ?? createCard(photo);
+  cards[group].set(photo, card);
+  updateElement(getElement(".tag", card), { hidden: !hasCorrections(photo) });
+  updateElement(getElement(".error", card), { hidden: group !== "failed", textContent: group === "failed" ? `${capitalize(photo.error)}.` : "" });
+  const ratioSum = targets.reduce((sum, target) => sum + getTileRatio(photo, target), 0);
+  setCssVariables(card, { "tile-count": targets.length, "ratio-sum": Math.max(1, ratioSum) });
+  reconcileChildren(getElement(".tiles", card), targets.map((target) => getGalleryTile(photo, target)));
+  return card;
 }
 
-function drawSummary(items, flagged, failed) {
-  const done = items.filter(({ photo, shape }) => isSettled(resultOf(photo, shape))).length;
-  const working = done < items.length;
+/** @param {Group} group @param {{ photo: Photo, target?: Target }[]} items */
+function renderGroup(group, items) {
+  const itemsByPhoto = [...Map.groupBy(items, ({ photo }) => photo)];
+  updateElement(getElement(`#${group}`), { hidden: !items.length });
+  updateElement(getElement(`#${group} .count`), { textContent: String(items.length) });
+  reconcileChildren(getElement(`#${group} .cards`), itemsByPhoto.map(([photo, photoItems]) => renderCard(group, photo, photoItems.flatMap(({ target }) => target ?? []))));
+}
+
+/** @param {ResultItem[]} items @param {number} flaggedCount @param {number} failedCount */
+function renderSummary(items, flaggedCount, failedCount) {
+  const doneCount = items.filter(({ photo, target }) => isSettled(getResult(photo, target))).length;
+  const isBusy = doneCount < items.length;
   const parts = [
-    counted(state.photos.length, "photo"),
-    working ? `${done} of ${items.length} results` : counted(done, "result"),
-    flagged && `${flagged} to look at`,
-    failed && `${failed} not opened`,
+    formatCount(state.photos.length, "photo"),
+    isBusy ? `${doneCount} of ${items.length} results` : formatCount(doneCount, "result"),
+    flaggedCount && `${flaggedCount} to look at`,
+    failedCount && `${failedCount} not opened`,
   ].filter(Boolean);
-  update($("#summary"), { textContent: state.photos.length ? parts.join(" · ") : "" });
-  update($("#progress"), { hidden: !working, max: items.length || 1, value: done });
-  update($("main"), { ariaBusy: String(working) });
-  if (wasWorking && !working && state.photos.length) announce(`Finished: ${parts.join(", ")}`);
-  wasWorking = working;
+  updateElement(getElement("#summary"), { textContent: state.photos.length ? parts.join(" · ") : "" });
+  updateElement(getElement("#progress"), { hidden: !isBusy, max: items.length || 1, value: doneCount });
+  updateElement(getElement("main"), { ariaBusy: String(isBusy) });
+  if (wasBusy && !isBusy && state.photos.length) announce(`Finished: ${parts.join(", ")}`);
+  wasBusy = isBusy;
 }
 
-function draw() {
-  if (state.open) return; // it is covered, and a drag should cost the same with 500 photos
-  const { flagged, rest } = itemsInOrder();
-  const failed = state.photos.filter(({ status }) => status === "failed").map((photo) => ({ photo }));
+function renderGallery() {
+  if (state.openItem) return; // the inspector covers it, and a drag must not cost time per photo
+  const { flagged, unflagged } = partitionResults();
+  const failed = listFailedPhotos().map((photo) => ({ photo }));
   const focused = document.activeElement;
   document.body.classList.toggle("has-photos", state.photos.length > 0);
-  update($("#welcome"), { hidden: state.photos.length > 0 });
-  update($("#no-shapes"), { hidden: !state.photos.length || state.shapes.length > 0 });
-  for (const [shelf, items] of Object.entries({ failed, flagged, rest })) drawShelf(shelf, items);
-  drawSummary([...flagged, ...rest], flagged.length, failed.length);
-  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  updateElement(getElement("#welcome"), { hidden: state.photos.length > 0 });
+  updateElement(getElement("#no-targets"), { hidden: !state.photos.length || state.targets.length > 0 });
+  renderGroup("failed", failed);
+  renderGroup("flagged", flagged);
+  renderGroup("unflagged", unflagged);
+  renderSummary([...flagged, ...unflagged], flagged.length, failed.length);
+  if (focused instanceof HTMLElement && focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
-/** Each result's arrival visits every tile, so a large grid takes several arrivals at once. */
-function drawSoon() {
-  const tiles = state.photos.length * state.shapes.length;
-  if (tiles < MANY_TILES) return draw();
-  timer ??= setTimeout(() => {
-    timer = null;
-    draw();
-  }, Math.min(1000, tiles / 2));
+/** Rendering visits every tile, so a large grid batches its updates. */
+function renderGalleryThrottled() {
+  const tileCount = state.photos.length * state.targets.length;
+  if (tileCount < THROTTLE_MIN_TILES) return renderGallery();
+  throttleTimer ??= setTimeout(() => {
+    throttleTimer = null;
+    renderGallery();
+  }, Math.min(1000, tileCount / 2));
 }
 
-export function startGallery() {
-  $("#retry-all").onclick = () => state.photos.filter(({ status }) => status === "failed").forEach(retry);
-  onChange(drawSoon);
+export function initGallery() {
+  getElement("#retry-all").onclick = () => listFailedPhotos().forEach(retryTask);
+  addRenderer(renderGalleryThrottled);
 }

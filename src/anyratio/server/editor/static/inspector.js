@@ -1,114 +1,122 @@
-// The open result, beside its source.
+// The dialog that shows one result beside its source.
 
 import { clamp } from "./boxes.js";
-import { detailsOf, forgetDetails } from "./details.js";
-import { $, arrange, place, sentence, update } from "./dom.js";
-import { downloadOne } from "./downloads.js";
-import { undo } from "./edits.js";
-import { tileFor } from "./gallery.js";
-import { announce, keepNoticesInView } from "./notices.js";
-import { drawOverlayChoices, drawPanel, startPanel } from "./panel.js";
-import { sizeText } from "./shapes.js";
-import { drawStage, setStencil, startStage } from "./stage.js";
-import { changed, itemsInOrder, onChange, state } from "./state.js";
-import { drawResult, ratioOf, tileMaker, viewOf } from "./tiles.js";
+import { undoCorrection } from "./corrections.js";
+import { getDetails, invalidateDetails } from "./details.js";
+import { capitalize, formatSize, getElement, positionElement, reconcileChildren, setCssVariables, updateElement } from "./dom.js";
+import { downloadResult } from "./downloads.js";
+import { getGalleryTile } from "./gallery.js";
+import { announce, reparentNotifications } from "./notifications.js";
+import { initPanel, renderOverlayToggles, renderPanel } from "./panel.js";
+import { initStage, renderStage, setLayerMask } from "./stage.js";
+import { addRenderer, getOpenItem, getPhotoPath, getSource, partitionResults, scheduleRender, state } from "./state.js";
+import { createTileCache, getDisplayRatio, getPreview, renderResultFrame } from "./tiles.js";
 
-const dialog = $("#inspector");
-const stripTile = tileMaker((photo, shape) => show({ photo, shape }));
-// Fixed while the dialog is open: a result that loses its flag must not take "next" away with it.
-let route = null;
+/** @type {HTMLDialogElement} */
+const dialog = getElement("#inspector");
+const getFilmstripTile = createTileCache(showItem);
+/**
+ * Frozen while the dialog is open, so that clearing a result's flag does not change its neighbors.
+ * @type {ResultItem[]}
+ */
+let navigationOrder = [];
 
-const position = () => route.findIndex(({ photo, shape }) => photo === state.open.photo && shape === state.open.shape);
-const percent = (share) => `${Math.round(100 * share)}%`;
+const getOpenIndex = () => navigationOrder.findIndex(({ photo, target }) => photo === state.openItem?.photo && target === state.openItem.target);
+/** @type {(fraction: number) => string} */
+const formatPercent = (fraction) => `${Math.round(100 * fraction)}%`;
 
-function show(item) {
+/** @param {ResultItem} [item] */
+function showItem(item) {
   if (!item) return;
-  state.open = item;
-  announce(`${item.photo.name} as ${item.shape.name}`);
-  changed();
+  state.openItem = item;
+  announce(`${item.photo.name} as ${item.target.name}`);
+  scheduleRender();
 }
 
-function neighbour(direction) {
-  const onward = direction > 0 ? route.slice(position() + 1) : route.slice(0, position()).reverse();
-  return onward.find(({ photo }) => photo.status === "done");
+/** @param {1 | -1} direction */
+function findAdjacentItem(direction) {
+  const candidates = direction > 0 ? navigationOrder.slice(getOpenIndex() + 1) : navigationOrder.slice(0, getOpenIndex()).reverse();
+  return candidates.find(({ photo }) => photo.status === "done");
 }
 
-function facts(view) {
-  if (!view) return "";
-  const kept = view.subject_kept !== undefined && `${percent(view.subject_kept)} of the subject kept`;
-  return [sentence(view.method), kept, view.invented > 0 && `${percent(view.invented)} painted`].filter(Boolean).join(" · ");
+/** @param {Preview} preview */
+function formatResultSummary({ method, subject_kept, invented }) {
+  const retained = subject_kept !== undefined && `${formatPercent(subject_kept)} of the subject kept`;
+  return [capitalize(method), retained, invented && `${formatPercent(invented)} painted`].filter(Boolean).join(" · ");
 }
 
-function drawResultPane(photo, shape, view, overlays) {
-  const frame = $("#result");
-  frame.parentElement.style.setProperty("--ratio", ratioOf(shape, view));
-  drawResult(frame, photo, shape);
-  update(frame, { ariaLabel: `${photo.name} as ${shape.name}` });
-  update($("#shape-name"), { textContent: shape.name });
-  update($("#shape-size"), { textContent: view ? sizeText(view.size) : "" });
-  update($("#facts"), { textContent: facts(view) });
-  setStencil($("#painted"), overlays.painted && view.painted);
-  const [left, top, right, bottom] = shape.safe;
-  place($("#safe"), [left, top, 1 - right, 1 - bottom], [1, 1]).hidden = !overlays.safe;
+/** @param {ResultItem} item @param {Overlays} overlays */
+function renderResultPane({ photo, target }, overlays) {
+  const [frame, preview] = [getElement("#result"), getPreview(photo, target)];
+  setCssVariables(getElement(".result .frame-container"), { ratio: getDisplayRatio(target, preview) });
+  renderResultFrame(frame, photo, target);
+  updateElement(frame, { ariaLabel: `${photo.name} as ${target.name}` });
+  updateElement(getElement("#target-name"), { textContent: target.name });
+  updateElement(getElement("#target-size"), { textContent: preview ? formatSize(preview.size) : "" });
+  updateElement(getElement("#result-summary"), { textContent: preview ? formatResultSummary(preview) : "" });
+  setLayerMask(getElement("#painted"), overlays.painted ? preview?.painted : null);
+  const [left, top, right, bottom] = target.safe;
+  positionElement(getElement("#safe"), [left, top, 1 - right, 1 - bottom], [1, 1]).hidden = !overlays.safe;
 }
 
-/** The wider picture gets the wider pane. */
-function sharePanes(sourceRatio, shapeRatio) {
-  dialog.style.setProperty("--source-share", `${clamp(sourceRatio, 1.2, 1.8)}fr`);
-  dialog.style.setProperty("--result-share", `${clamp(shapeRatio ?? sourceRatio, 1, 2)}fr`);
+/** Gives the wider image the wider pane. @param {ResultItem} item */
+function setPaneWidths({ photo, target }) {
+  const [width, height] = getSource(photo).size;
+  setCssVariables(dialog, { "source-width": `${clamp(width / height, 1.2, 1.8)}fr`, "result-width": `${clamp(target.ratio ?? width / height, 1, 2)}fr` });
 }
 
-function draw() {
-  if (!state.open) return;
-  const { photo, shape } = state.open;
-  if (photo.status === "failed" && route) return dialog.close(); // the grid gives the cause
-  if (!route) {
-    route = Object.values(itemsInOrder()).flat();
+function renderInspector() {
+  const item = state.openItem;
+  if (!item) return;
+  const { photo, target } = item;
+  if (photo.status === "failed" && navigationOrder.length) return dialog.close(); // the gallery shows the error
+  if (!navigationOrder.length) {
+    navigationOrder = Object.values(partitionResults()).flat();
     dialog.showModal();
-    keepNoticesInView();
+    reparentNotifications();
   }
-  const [view, details] = [viewOf(photo, shape), detailsOf(photo, shape)];
-  const overlays = drawOverlayChoices(shape, view);
-  update($("#open-name"), { textContent: photo.folder + photo.name });
-  update($("#position"), { textContent: `${position() + 1} of ${route.length}` });
-  $("#previous").ariaDisabled = !neighbour(-1);
-  $("#next").ariaDisabled = !neighbour(1);
-  $("#undo").ariaDisabled = !photo.history.length;
-  sharePanes(photo.source.size[0] / photo.source.size[1], shape.ratio);
-  drawStage(photo, shape, details, overlays);
-  drawResultPane(photo, shape, view, overlays);
-  drawPanel(photo, shape, details);
-  arrange($("#strip"), state.shapes.map((other) => Object.assign(stripTile(photo, other), { ariaCurrent: other === shape })));
+  const [details, overlays] = [getDetails(photo, target), renderOverlayToggles(item)];
+  updateElement(getElement("#open-name"), { textContent: getPhotoPath(photo) });
+  updateElement(getElement("#position"), { textContent: `${getOpenIndex() + 1} of ${navigationOrder.length}` });
+  getElement("#previous").ariaDisabled = String(!findAdjacentItem(-1));
+  getElement("#next").ariaDisabled = String(!findAdjacentItem(1));
+  getElement("#undo").ariaDisabled = String(!photo.undoStack.length);
+  setPaneWidths(item);
+  renderStage(item, details, overlays);
+  renderResultPane(item, overlays);
+  renderPanel(item, details);
+  reconcileChildren(getElement("#filmstrip"), state.targets.map((other) => Object.assign(getFilmstripTile(photo, other), { ariaCurrent: String(other === target) })));
 }
 
-function close() {
-  const { photo, shape } = state.open;
-  state.open = route = null;
-  forgetDetails();
-  keepNoticesInView();
-  changed();
-  queueMicrotask(() => tileFor(photo, shape).focus()); // once the grid is redrawn
+function handleClose() {
+  const { photo, target } = getOpenItem();
+  state.openItem = null;
+  navigationOrder = [];
+  invalidateDetails();
+  reparentNotifications();
+  scheduleRender();
+  queueMicrotask(() => getGalleryTile(photo, target).focus()); // after the gallery has rendered
 }
 
-function onKey(event) {
-  const command = event.ctrlKey || event.metaKey;
-  if (!state.open || $("#stage.dragging")) return;
-  if (command && !event.shiftKey && event.key.toLowerCase() === "z") undo(state.open.photo);
-  else if (event.key === "[" && !event.metaKey) show(neighbour(-1));
-  else if (event.key === "]" && !event.metaKey) show(neighbour(1));
+/** @param {KeyboardEvent} event */
+function handleKeyDown(event) {
+  if (!state.openItem || document.querySelector("#stage.dragging")) return;
+  if ((event.ctrlKey || event.metaKey) && !event.shiftKey && event.key.toLowerCase() === "z") undoCorrection(state.openItem.photo);
+  else if (event.key === "[" && !event.metaKey) showItem(findAdjacentItem(-1));
+  else if (event.key === "]" && !event.metaKey) showItem(findAdjacentItem(1));
   else return;
   event.preventDefault();
 }
 
-export function startInspector() {
-  startStage();
-  startPanel();
-  $("#close").onclick = () => dialog.close();
-  $("#previous").onclick = () => show(neighbour(-1));
-  $("#next").onclick = () => show(neighbour(1));
-  $("#undo").onclick = () => undo(state.open.photo);
-  $("#download").onclick = () => downloadOne(state.open.photo, state.open.shape);
-  addEventListener("keydown", onKey);
-  dialog.onclose = close;
-  onChange(draw);
+export function initInspector() {
+  initStage();
+  initPanel();
+  getElement("#close").onclick = () => dialog.close();
+  getElement("#previous").onclick = () => showItem(findAdjacentItem(-1));
+  getElement("#next").onclick = () => showItem(findAdjacentItem(1));
+  getElement("#undo").onclick = () => undoCorrection(getOpenItem().photo);
+  getElement("#download").onclick = () => downloadResult(getOpenItem());
+  addEventListener("keydown", handleKeyDown);
+  dialog.onclose = handleClose;
+  addRenderer(renderInspector);
 }

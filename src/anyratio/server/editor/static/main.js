@@ -1,22 +1,23 @@
-import { startDownloads } from "./downloads.js";
-import { startGallery } from "./gallery.js";
-import { startInspector } from "./inspector.js";
-import { startIntake } from "./intake.js";
-import { notify } from "./notices.js";
-import { ask } from "./server.js";
-import { startShapes } from "./shapes.js";
+import { getErrorMessage, sendRequest } from "./api.js";
+import { initDownloads } from "./downloads.js";
+import { initFileInput } from "./file_input.js";
+import { initGallery } from "./gallery.js";
+import { initInspector } from "./inspector.js";
+import { showNotification } from "./notifications.js";
+import { initScheduler } from "./scheduler.js";
 import { state } from "./state.js";
-import { startWork } from "./work.js";
+import { initTargets } from "./targets.js";
 
-startWork();
-startGallery();
-startInspector();
-startDownloads();
-startIntake();
+initScheduler();
+initGallery();
+initInspector();
+initDownloads();
+initFileInput();
 try {
-  const options = await ask("options");
+  const options = await sendRequest("options");
   state.maxUploadBytes = options.max_upload_bytes;
-  await startShapes(options.shapes);
+  await initTargets(options.targets);
 } catch (error) {
-  notify(`The editor could not start: ${error.message}.`, { lasting: true, action: "Reload", onAction: () => location.reload() });
+  const action = { label: "Reload", run: () => location.reload() };
+  showNotification(`The editor could not start: ${getErrorMessage(error)}.`, { isPersistent: true, action });
 }

@@ -1,132 +1,150 @@
-// The inspector's side panel: the verdict, method, fill, suggested crops and the list of corrections.
+// The inspector's side panel: review flags, method, fill, suggested crops and the list of corrections.
 
-import { sizeOf } from "./boxes.js";
-import { $, $$, element, icon, rebuild, sentence, update } from "./dom.js";
-import { forgetDetails } from "./details.js";
-import { choiceFor, choose, correct } from "./edits.js";
-import { changed, isSettled, resultOf, retry, state } from "./state.js";
-import { drawFrame, ratioOf, reasonsOf, viewOf } from "./tiles.js";
-import { chooseBox } from "./tools.js";
-import { hold } from "./work.js";
+import { getBoxSize } from "./boxes.js";
+import { getTargetOverride, updateCorrections, updateTargetOverride } from "./corrections.js";
+import { invalidateDetails } from "./details.js";
+import { capitalize, createElement, createIcon, getElement, getInputs, rebuildChildren, setCssVariables, updateElement } from "./dom.js";
+import { pauseRequests } from "./scheduler.js";
+import { getOpenItem, getResult, getSource, isSettled, retryTask, scheduleRender } from "./state.js";
+import { getDisplayRatio, getPreview, listReviewMessages, renderFrame } from "./tiles.js";
+import { setCropBox } from "./tools.js";
 
-const PICKING_MS = 200; // a colour picker reports every shade that it passes
-const METHOD_NOTES = {
+const COLOR_DEBOUNCE_MS = 200; // a color picker fires an event for every intermediate value
+const DEFAULT_FILL = "patch";
+/** @type {Record<string, string>} */
+const METHOD_DESCRIPTIONS = {
   auto: "The least change that keeps what matters.",
   crop: "Cuts a window. Nothing is altered.",
   extend: "Keeps every pixel and adds margins.",
   retarget: "Narrows the background, then adds margins.",
   carve: "Removes seams all the way. It may bend things.",
 };
-const FILL_NOTES = {
+/** @type {Record<string, string>} */
+const FILL_DESCRIPTIONS = {
   patch: "Continues the photo's own background.",
   blur: "The photo, enlarged and blurred.",
   transparent: "Leaves the margins transparent.",
-  colour: "One flat colour.",
+  color: "One flat color.",
 };
+/** @type {Record<string, string>} */
+const OVERRIDE_LABELS = { box: "Crop box", method: "Method", fill: "Fill" };
 
-const colour = $("#colour");
+/** @type {HTMLInputElement} */
+const colorInput = getElement("#color");
 
-function drawVerdict(result) {
-  const reasons = reasonsOf(result);
-  const kind = !isSettled(result) ? "waiting" : result.error ? "problem" : reasons.length ? "flag" : "good";
-  const lines = { waiting: ["Checking…"], good: ["Nothing flagged"] }[kind] ?? reasons;
-  $("#verdict").dataset.kind = kind;
-  rebuild($("#verdict"), [kind, lines], () => [
-    ...lines.map((line) => element("p", {}, kind === "waiting" ? "" : icon(kind), line)),
-    kind === "problem" ? element("button", { onclick: tryAgain }, "Try again") : "",
+/** @param {Result} result */
+function renderReviewStatus(result) {
+  const [element, messages] = [getElement("#review-status"), listReviewMessages(result)];
+  const kind = !isSettled(result) ? "pending" : result.error ? "error" : messages.length ? "flag" : "success";
+  const lines = kind === "pending" ? ["Checking…"] : kind === "success" ? ["Nothing flagged"] : messages;
+  element.dataset.kind = kind;
+  rebuildChildren(element, [kind, lines], () => [
+    ...lines.map((line) => createElement("p", {}, kind === "pending" ? "" : createIcon(kind), line)),
+    kind === "error" ? createElement("button", { onclick: retryOpenResult }, "Try again") : "",
   ]);
 }
 
-function tryAgain() {
-  forgetDetails();
-  retry(resultOf(state.open.photo, state.open.shape));
-  $("#stage").focus();
+function retryOpenResult() {
+  const { photo, target } = getOpenItem();
+  invalidateDetails();
+  retryTask(getResult(photo, target));
+  getElement("#stage").focus();
 }
 
-function drawMethodAndFill(photo, shape) {
-  const choice = choiceFor(photo.edit, shape.name);
-  const method = choice.box || !shape.ratio ? "crop" : (choice.method ?? photo.edit.method ?? "auto");
-  for (const radio of $$("#methods input")) update(radio, { checked: radio.value === method, disabled: !shape.ratio && radio.value !== "crop" });
-  update($("#method-note"), { textContent: METHOD_NOTES[method] });
+/** @param {ResultItem} item */
+function renderMethodAndFill({ photo, target }) {
+  const [override, preview] = [getTargetOverride(photo.corrections, target), getPreview(photo, target)];
+  const method = override.box || !target.ratio ? "crop" : (override.method ?? photo.corrections.method ?? "auto");
+  for (const radio of getInputs("#methods")) updateElement(radio, { checked: radio.value === method, disabled: !target.ratio && radio.value !== "crop" });
+  updateElement(getElement("#method-description"), { textContent: METHOD_DESCRIPTIONS[method] });
 
-  const named = choice.fill ?? "patch";
-  const fill = named in FILL_NOTES ? named : "colour";
-  const unused = shape.background
-    ? `This shape's margins are always ${shape.background}.`
-    : !viewOf(photo, shape)?.fill && !(choice.fill && method === "auto") && "This result has no margins.";
-  for (const radio of $$("#fills [type=radio]")) update(radio, { checked: radio.value === fill, disabled: Boolean(unused) });
-  colour.disabled = Boolean(unused);
-  if (/^#[0-9a-f]{6}$/.test(named) && !photo.held) colour.value = named;
-  const gaveWay = fill === "patch" && resultOf(photo, shape).status === "done" && viewOf(photo, shape).fill === "blur";
-  update($("#fill-note"), { textContent: unused || (gaveWay ? "Blurred here, as patches would show." : FILL_NOTES[fill]) });
+  const fill = override.fill ?? DEFAULT_FILL;
+  const fillKind = fill in FILL_DESCRIPTIONS ? fill : "color";
+  const disabledReason = target.background
+    ? `This shape's margins are always ${target.background}.`
+    : !preview?.fill && !(override.fill && method === "auto") && "This result has no margins.";
+  for (const radio of getInputs("#fills .segments")) updateElement(radio, { checked: radio.value === fillKind, disabled: Boolean(disabledReason) });
+  colorInput.disabled = Boolean(disabledReason);
+  if (/^#[0-9a-f]{6}$/.test(fill) && !photo.isPaused) colorInput.value = fill;
+  const isFallback = fill === "patch" && getResult(photo, target).status === "done" && preview?.fill === "blur";
+  updateElement(getElement("#fill-description"), { textContent: disabledReason || (isFallback ? "Blurred here, as patches would show." : FILL_DESCRIPTIONS[fillKind]) });
 }
 
-function drawCrops(photo, shape, details) {
-  const [list, crops, view] = [$("#crops"), details?.crops ?? [], viewOf(photo, shape)];
-  list.style.setProperty("--across", ratioOf(shape) > 1.2 ? 2 : 4);
-  list.style.setProperty("--ratio", ratioOf(shape));
-  rebuild(list, [photo.source.key, shape.name, crops, details?.error], () => details?.error ? [sentence(details.error)] : crops.map((box, index) => {
-    const frame = element("span", { className: "frame" }, element("img", { alt: "", draggable: false }));
-    drawFrame(frame, photo, shape, { box, size: sizeOf(box) });
-    const onclick = () => chooseBox(state.open.photo, shape, box);
-    return element("button", { ariaLabel: `Suggested crop ${index + 1}`, onclick }, element("span", { className: "well" }, frame));
-  }));
-  $$("button", list).forEach((button, index) => (button.ariaPressed = view?.method === "crop" && String(view.box) === String(crops[index])));
+/** @param {ResultItem} item @param {Details} [details] */
+function renderSuggestedCrops({ photo, target }, details) {
+  const [list, crops, preview, ratio] = [getElement("#crops"), details?.crops ?? [], getPreview(photo, target), getDisplayRatio(target)];
+  setCssVariables(list, { "column-count": ratio > 1.2 ? 2 : 4, ratio });
+  /** @param {Box} box @param {number} index */
+  function createCropButton(box, index) {
+    const frame = createElement("span", { className: "frame" }, createElement("img", { alt: "", draggable: false }));
+    renderFrame(frame, photo, target, { method: "crop", box, size: getBoxSize(box) });
+    const onclick = () => setCropBox(getOpenItem(), box);
+    return createElement("button", { ariaLabel: `Suggested crop ${index + 1}`, onclick }, createElement("span", { className: "frame-container" }, frame));
+  }
+  rebuildChildren(list, [getSource(photo).key, target.name, crops, details?.error], () => (details?.error ? [capitalize(details.error)] : crops.map(createCropButton)));
+  list.querySelectorAll("button").forEach((button, index) => (button.ariaPressed = String(preview?.method === "crop" && String(preview.box) === String(crops[index]))));
 }
 
-/** Each correction's name, and the change that takes it away. */
-function removals(photo, shape) {
-  const { focus, keep = [], mask, method } = photo.edit;
-  const choice = choiceFor(photo.edit, shape.name);
-  const own = { box: "Crop box", method: "Method", fill: "Fill" };
+/** Returns each correction's label, with a function that removes it. @param {ResultItem} item */
+function listCorrections(item) {
+  const { photo, target } = item;
+  const { focus, keep = [], mask, method } = photo.corrections;
+  /** @type {(label: string, changes: Changes<Corrections>) => { label: string, remove: () => void }} */
+  const makeEntry = (label, changes) => ({ label, remove: () => updateCorrections(photo, changes) });
   return [
-    ...Object.keys(choice).map((key) => [own[key], () => choose(photo, shape, { [key]: null })]),
-    focus && ["Focal point", () => correct(photo, { focus: null })],
-    ...keep.map((_, index) => [`Keep area ${index + 1}`, () => correct(photo, { keep: keep.toSpliced(index, 1) })]),
-    mask && ["Painted subject", () => correct(photo, { mask: null })],
-    method && [`All shapes: ${method}`, () => correct(photo, { method: null })],
-  ].filter(Boolean);
+    ...Object.keys(getTargetOverride(photo.corrections, target)).map((key) => ({ label: OVERRIDE_LABELS[key], remove: () => updateTargetOverride(item, { [key]: null }) })),
+    ...(focus ? [makeEntry("Focal point", { focus: null })] : []),
+    ...keep.map((_, index) => makeEntry(`Keep area ${index + 1}`, { keep: keep.toSpliced(index, 1) })),
+    ...(mask ? [makeEntry("Painted subject", { mask: null })] : []),
+    ...(method ? [makeEntry(`All shapes: ${method}`, { method: null })] : []),
+  ];
 }
 
-function drawCorrections(photo, shape) {
-  const names = removals(photo, shape).map(([name]) => name);
-  $("#corrections").hidden = !names.length;
-  rebuild($("#corrections .chips"), names, () => names.map((name, index) => {
-    function onclick() {
-      removals(state.open.photo, state.open.shape)[index][1]();
-      $("#stage").focus({ preventScroll: true }); // this button is about to go
+/** @param {ResultItem} item */
+function renderCorrections(item) {
+  const labels = listCorrections(item).map(({ label }) => label);
+  getElement("#corrections").hidden = !labels.length;
+  rebuildChildren(getElement("#corrections .chips"), labels, () => labels.map((label, index) => {
+    function handleClick() {
+      listCorrections(getOpenItem())[index].remove();
+      getElement("#stage").focus({ preventScroll: true }); // the next render removes this button
     }
-    return element("button", { ariaLabel: `Remove: ${name}`, onclick }, name, icon("close"));
+    return createElement("button", { ariaLabel: `Remove: ${label}`, onclick: handleClick }, label, createIcon("close"));
   }));
 }
 
-/** Which overlays are on. Those with nothing to show for this result are disabled. */
-export function drawOverlayChoices(shape, view) {
-  const has = { subject: true, seams: view?.seams, painted: view?.painted, safe: shape.safe.some(Boolean) };
-  for (const box of $$("#overlays input")) box.disabled = !has[box.name];
-  return Object.fromEntries($$("#overlays input").map((box) => [box.name, box.checked && !box.disabled]));
+/** Disables the overlays that this result has no data for. @param {ResultItem} item @returns {Overlays} */
+export function renderOverlayToggles({ photo, target }) {
+  const [preview, checkboxes] = [getPreview(photo, target), getInputs("#overlays")];
+  /** @type {Record<string, unknown>} */
+  const overlayData = { subject: true, seams: preview?.seams, painted: preview?.painted, safe: target.safe.some(Boolean) };
+  for (const checkbox of checkboxes) checkbox.disabled = !overlayData[checkbox.name];
+  return Object.fromEntries(checkboxes.map(({ name, checked, disabled }) => [name, checked && !disabled]));
 }
 
-export function drawPanel(photo, shape, details) {
-  drawVerdict(resultOf(photo, shape));
-  drawMethodAndFill(photo, shape);
-  drawCrops(photo, shape, details);
-  drawCorrections(photo, shape);
+/** @param {ResultItem} item @param {Details} [details] */
+export function renderPanel(item, details) {
+  renderReviewStatus(getResult(item.photo, item.target));
+  renderMethodAndFill(item);
+  renderSuggestedCrops(item, details);
+  renderCorrections(item);
 }
 
-export function startPanel() {
-  let picking = {};
-  $("#methods").onchange = ({ target: { value } }) => {
-    const { photo, shape } = state.open;
-    choose(photo, shape, { box: null, method: value === (photo.edit.method ?? "auto") ? null : value });
+export function initPanel() {
+  let colorUndoGroup = {};
+  for (const radio of getInputs("#methods")) {
+    radio.onchange = () => {
+      const item = getOpenItem();
+      updateTargetOverride(item, { box: null, method: radio.value === (item.photo.corrections.method ?? "auto") ? null : radio.value });
+    };
+  }
+  for (const radio of getInputs("#fills .segments")) {
+    radio.onchange = () => updateTargetOverride(getOpenItem(), { fill: radio.value === "color" ? colorInput.value : radio.value === DEFAULT_FILL ? null : radio.value });
+  }
+  colorInput.onclick = () => (colorUndoGroup = {});
+  colorInput.oninput = () => {
+    pauseRequests(getOpenItem().photo, COLOR_DEBOUNCE_MS);
+    updateTargetOverride(getOpenItem(), { fill: colorInput.value }, colorUndoGroup);
   };
-  $("#fills .segments").onchange = ({ target: { value } }) => {
-    choose(state.open.photo, state.open.shape, { fill: value === "colour" ? colour.value : value === "patch" ? null : value });
-  };
-  colour.onclick = () => (picking = {});
-  colour.oninput = () => {
-    hold(state.open.photo, PICKING_MS);
-    choose(state.open.photo, state.open.shape, { fill: colour.value }, picking);
-  };
-  $("#overlays").onchange = changed;
+  getElement("#overlays").onchange = scheduleRender;
 }

@@ -1,158 +1,182 @@
-// The source photo in the inspector: its overlays, and the pointer and keys that work the tools.
+// The inspector's source image: its overlays, and the pointer and keyboard input for the tools.
 
-import { clamp, moved, sizeOf, zoomed } from "./boxes.js";
-import { Sheet } from "./brush.js";
-import { $, element, place, rebuild, update } from "./dom.js";
-import { announce } from "./notices.js";
-import { changed, state } from "./state.js";
-import { viewOf } from "./tiles.js";
-import { TOOLS, chooseBox, currentBox } from "./tools.js";
-import { hold } from "./work.js";
+import { clamp, getBoxSize, scaleBox, translateBox } from "./boxes.js";
+import { BrushLayer } from "./brush.js";
+import { createElement, getElement, positionElement, rebuildChildren, setCssVariables, updateElement } from "./dom.js";
+import { announce } from "./notifications.js";
+import { pauseRequests } from "./scheduler.js";
+import { getOpenItem, getSource, scheduleRender, state } from "./state.js";
+import { getPreview } from "./tiles.js";
+import { TOOLS, getInitialCropBox, setCropBox } from "./tools.js";
 
-const KEY_STEP = 0.01; // of the photo's longer side
-const ZOOM_STEP = 1.05;
-const TYPING_MS = 250; // a run of key presses counts as one drag
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const SIZE_KEYS = { "+": 1, "=": 1, "-": -1 };
+const KEY_STEP_FRACTION = 0.01; // of the photo's longer side
+const KEY_ZOOM_FACTOR = 1.05;
+const KEY_DEBOUNCE_MS = 250; // key presses within this interval are one undo step
+/** @type {Record<string, Point | undefined>} */
+const ARROW_DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+/** @type {Record<string, number>} */
+const ZOOM_DIRECTIONS = { "+": 1, "=": 1, "-": -1 };
 
-const [stage, brushSize] = [$("#stage"), $("#brush-size")];
-const subject = new Sheet($("#subject"), "--subject");
-const stroke = new Sheet($("#stroke"), "--keep");
-let painted = null; // the { photo, mask } that the subject's sheet shows
-let cursor = [0.5, 0.5]; // as shares of the photo
-let drag = null;
-let keyGesture = {};
+const stage = getElement("#stage");
+/** @type {HTMLInputElement} */
+const brushSizeInput = getElement("#brush-size");
+const subjectLayer = new BrushLayer(getElement("#subject"), "--subject");
+const strokeLayer = new BrushLayer(getElement("#stroke"), "--keep");
+/** @type {WeakMap<HTMLElement, string>} */
+const layerMaskUrls = new WeakMap();
+/** What `subjectLayer` displays. @type {{ photo: Photo, mask?: Blob } | null} */
+let displayedSubject = null;
+let cursorFractions = [0.5, 0.5];
+/** @type {ReturnType<typeof startGesture>} */
+let activeDrag = null;
+let keyUndoGroup = {};
 
-const toolName = () => $("#tools :checked").value;
-const sourceSize = () => state.open.photo.source.size;
-const cursorPoint = () => cursor.map((share, axis) => share * sourceSize()[axis]);
-const radius = () => (brushSize.value / 200) * Math.max(...sourceSize());
-const subjectIsShown = (photo) => painted?.photo === photo && painted.mask === photo.edit.mask;
+const getToolName = () => /** @type {HTMLInputElement} */ (getElement("#tools :checked")).value;
+const getSourceSize = () => getSource(getOpenItem().photo).size;
+const getCursorPoint = () => cursorFractions.map((fraction, axis) => fraction * getSourceSize()[axis]);
+const getBrushRadius = () => (brushSizeInput.valueAsNumber / 200) * Math.max(...getSourceSize());
+/** @type {(photo: Photo) => boolean} */
+const isSubjectCurrent = (photo) => displayedSubject?.photo === photo && displayedSubject.mask === photo.corrections.mask;
 
-export function setStencil(layer, url) {
+/** Masks a layer with an image, or hides it. @param {HTMLElement} layer @param {string | null} [url] */
+export function setLayerMask(layer, url) {
   layer.hidden = !url;
-  if (url && layer.stencil !== url) layer.style.setProperty("--stencil", `url("${url}")`);
-  if (url) layer.stencil = url;
+  if (!url || layerMaskUrls.get(layer) === url) return;
+  setCssVariables(layer, { "mask-image": `url("${url}")` });
+  layerMaskUrls.set(layer, url);
 }
 
-function drawBoxes(layer, boxes, size) {
-  rebuild(layer, [boxes, size], () => boxes.map((box) => place(element("div", { className: "box" }), box, size)));
+/** @param {HTMLElement} layer @param {Box[]} boxes @param {Size} size */
+function renderBoxes(layer, boxes, size) {
+  rebuildChildren(layer, [boxes, size], () => boxes.map((box) => positionElement(createElement("div", { className: "box" }), box, size)));
 }
 
-function drawCursor() {
-  place($("#cursor"), cursor, [1, 1]).style.setProperty("--brush", `${(200 * radius()) / sourceSize()[0]}%`);
+function renderCursor() {
+  const cursor = positionElement(getElement("#cursor"), cursorFractions, [1, 1]);
+  setCssVariables(cursor, { "brush-width": `${(200 * getBrushRadius()) / getSourceSize()[0]}%` });
 }
 
-export function drawStage(photo, shape, details, overlays) {
-  const [{ size, url }, view, tool] = [photo.source, viewOf(photo, shape), TOOLS[toolName()]];
-  stage.parentElement.style.setProperty("--ratio", size[0] / size[1]);
-  stage.dataset.tool = toolName();
-  stage.classList.toggle("clear", photo.source.transparent);
-  stage.classList.toggle("brushing", Boolean(tool.brush));
-  update($("#source"), { src: url });
-  const trouble = tool.paints && details?.error && `The subject cannot be shown: ${details.error}.`;
-  update($("#hint"), { textContent: trouble || (view?.method !== "crop" && tool.hintIfAltered) || tool.hint });
-  update($("#keys"), { textContent: tool.keys });
-  brushSize.hidden = !tool.brush;
+/** @param {ResultItem} item @param {Details | undefined} details @param {Overlays} overlays */
+export function renderStage({ photo, target }, details, overlays) {
+  const [{ size, url, hasAlpha }, preview, tool] = [getSource(photo), getPreview(photo, target), TOOLS[getToolName()]];
+  setCssVariables(getElement(".source .frame-container"), { ratio: size[0] / size[1] });
+  stage.dataset.tool = getToolName();
+  stage.classList.toggle("checkerboard", hasAlpha);
+  stage.classList.toggle("brushing", Boolean(tool.hasBrush));
+  updateElement(getElement("#source"), { src: url });
+  const errorMessage = tool.editsSubject && details?.error && `The subject cannot be shown: ${details.error}.`;
+  updateElement(getElement("#hint"), { textContent: errorMessage || (preview?.method !== "crop" && tool.hintIfAltered) || tool.hint });
+  updateElement(getElement("#keyboard-hint"), { textContent: tool.keyboardHint });
+  brushSizeInput.hidden = !tool.hasBrush;
 
-  if (!subjectIsShown(photo) && !drag?.paints && details?.subject && details.mask === photo.edit.mask) {
-    subject.show(details.subject, size);
-    painted = { photo, mask: details.mask };
+  if (!isSubjectCurrent(photo) && !activeDrag?.editsSubject && details?.subject && details.mask === photo.corrections.mask) {
+    subjectLayer.loadMask(details.subject, size);
+    displayedSubject = { photo, mask: details.mask };
   }
-  $("#subject").hidden = !(overlays.subject || tool.paints) || painted?.photo !== photo;
-  stage.ariaBusy = Boolean(tool.paints) && !subjectIsShown(photo) && !trouble;
-  drawBoxes($("#faces"), (overlays.subject && details?.faces) || [], size);
-  drawBoxes($("#kept"), photo.edit.keep ?? [], size);
-  setStencil($("#seams"), overlays.seams && view?.seams);
+  getElement("#subject").hidden = !(overlays.subject || tool.editsSubject) || displayedSubject?.photo !== photo;
+  stage.ariaBusy = String(Boolean(tool.editsSubject) && !isSubjectCurrent(photo) && !errorMessage);
+  renderBoxes(getElement("#faces"), (overlays.subject && details?.faces) || [], size);
+  renderBoxes(getElement("#keep-boxes"), photo.corrections.keep ?? [], size);
+  setLayerMask(getElement("#seams"), overlays.seams ? preview?.seams : null);
 
-  for (const box of [$("#crop"), $("#shade")]) place(box, view?.box ?? [0, 0, ...size], size);
-  $("#crop").classList.toggle("fixed", view?.method !== "crop");
-  const focus = photo.edit.focus ?? (toolName() === "focus" && view?.focus);
-  $("#focus").hidden = !focus;
-  if (focus) place($("#focus"), focus, size);
-  drawCursor();
+  for (const selector of ["#crop", "#scrim"]) positionElement(getElement(selector), preview?.box ?? [0, 0, ...size], size);
+  getElement("#crop").classList.toggle("fixed", preview?.method !== "crop");
+  const focus = photo.corrections.focus ?? (getToolName() === "focus" && preview?.focus);
+  getElement("#focus").hidden = !focus;
+  if (focus) positionElement(getElement("#focus"), focus, size);
+  renderCursor();
 }
 
-/** Starts the chosen tool, unless it would paint on a subject that has not arrived. */
-function begin(point, corner, gesture = {}) {
-  const [{ photo, shape }, tool] = [state.open, TOOLS[toolName()]];
-  if (tool.paints && !subjectIsShown(photo)) return null;
-  const onPainted = (mask) => {
-    painted = mask && { photo, mask };
-    changed();
-  };
-  const started = tool.start({ photo, shape, corner, gesture, radius: radius(), subject, stroke, onPainted }, point);
-  started.move(point);
-  return { ...started, photo, paints: tool.paints };
+/**
+ * Starts the selected tool. Returns null if it edits a subject map that has not loaded yet.
+ * @param {Point} point @param {number[]} [corner]
+ */
+function startGesture(point, corner, undoGroup = {}) {
+  const [{ photo, target }, { start, editsSubject }] = [getOpenItem(), TOOLS[getToolName()]];
+  if (editsSubject && !isSubjectCurrent(photo)) return null;
+  /** @param {Blob | null} mask */
+  function onMaskChange(mask) {
+    displayedSubject = mask && { photo, mask };
+    scheduleRender();
+  }
+  const gesture = start({ photo, target, corner, undoGroup, radius: getBrushRadius(), subjectLayer, strokeLayer, onMaskChange }, point);
+  gesture.move(point);
+  return { ...gesture, photo, editsSubject };
 }
 
-function follow(event) {
+/** Moves the cursor to the pointer, and returns it in source pixels. @param {PointerEvent} event */
+function trackPointer(event) {
   const { left, top, width, height } = stage.getBoundingClientRect();
-  cursor = [(event.clientX - left) / width, (event.clientY - top) / height].map((share) => clamp(share, 0, 1));
-  drawCursor();
-  return cursorPoint();
+  cursorFractions = [(event.clientX - left) / width, (event.clientY - top) / height].map((fraction) => clamp(fraction, 0, 1));
+  renderCursor();
+  return getCursorPoint();
 }
 
 function endDrag() {
-  if (!drag) return;
-  drag.end?.();
-  hold(drag.photo, 0);
+  if (!activeDrag) return;
+  activeDrag.end?.();
+  pauseRequests(activeDrag.photo, 0);
   stage.classList.remove("dragging");
-  drag = null;
+  activeDrag = null;
 }
 
-function nudgeCrop(step, zoom) {
-  const [{ photo, shape }, size] = [state.open, sourceSize()];
-  const from = currentBox(photo, shape, viewOf(photo, shape)?.focus ?? cursorPoint());
-  const box = step ? moved(from, step, size) : zoomed(from, ZOOM_STEP ** -zoom, shape.ratio, size);
-  chooseBox(photo, shape, box, keyGesture);
-  announce(`Left ${box[0]}, top ${box[1]}, ${sizeOf(box).join(" by ")}`);
+/** @param {Point | undefined} offset @param {number} zoomDirection Used if there is no offset. */
+function nudgeCrop(offset, zoomDirection) {
+  const [item, size] = [getOpenItem(), getSourceSize()];
+  const initialBox = getInitialCropBox(item, getPreview(item.photo, item.target)?.focus ?? getCursorPoint());
+  const box = offset ? translateBox(initialBox, offset, size) : scaleBox(initialBox, KEY_ZOOM_FACTOR ** -zoomDirection, item.target.ratio, size);
+  setCropBox(item, box, keyUndoGroup);
+  announce(`Left ${box[0]}, top ${box[1]}, ${getBoxSize(box).join(" by ")}`);
 }
 
-function nudgeCursor(step) {
-  const [{ photo, shape }, size] = [state.open, sourceSize()];
-  const from = (toolName() === "focus" && (photo.edit.focus ?? viewOf(photo, shape)?.focus)) || cursorPoint();
-  cursor = from.map((value, axis) => clamp((value + step[axis]) / size[axis], 0, 1));
-  announce(`${Math.round(100 * cursor[0])}% across, ${Math.round(100 * cursor[1])}% down`);
-  if (toolName() === "focus") begin(cursorPoint(), undefined, keyGesture);
+/** @param {Point} offset */
+function nudgeCursor(offset) {
+  const [{ photo, target }, size] = [getOpenItem(), getSourceSize()];
+  const origin = (getToolName() === "focus" && (photo.corrections.focus ?? getPreview(photo, target)?.focus)) || getCursorPoint();
+  cursorFractions = origin.map((value, axis) => clamp((value + offset[axis]) / size[axis], 0, 1));
+  announce(`${Math.round(100 * cursorFractions[0])}% across, ${Math.round(100 * cursorFractions[1])}% down`);
+  if (getToolName() === "focus") startGesture(getCursorPoint(), undefined, keyUndoGroup);
 }
 
-function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || drag) return;
-  const reach = Math.max(1, KEY_STEP * Math.max(...sourceSize())) * (event.shiftKey ? 5 : 1);
-  const [step, zoom] = [ARROWS[event.key]?.map((sign) => sign * reach), SIZE_KEYS[event.key]];
-  const paints = TOOLS[toolName()].brush && [" ", "Enter"].includes(event.key);
-  if (!step && !zoom && !paints) return;
+/** @param {KeyboardEvent} event */
+function handleKeyDown(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || activeDrag) return;
+  const distance = Math.max(1, KEY_STEP_FRACTION * Math.max(...getSourceSize())) * (event.shiftKey ? 5 : 1);
+  const [offset, zoomDirection] = [ARROW_DIRECTIONS[event.key]?.map((sign) => sign * distance), ZOOM_DIRECTIONS[event.key]];
+  const isPaintKey = TOOLS[getToolName()].hasBrush && [" ", "Enter"].includes(event.key);
+  if (!offset && !zoomDirection && !isPaintKey) return;
   event.preventDefault();
-  stage.classList.add("keyed");
-  if (!state.open.photo.held) keyGesture = {};
-  hold(state.open.photo, TYPING_MS);
-  if (paints) begin(cursorPoint())?.end();
-  else if (toolName() === "crop") nudgeCrop(step, zoom);
-  else if (step) nudgeCursor(step);
-  else brushSize.valueAsNumber += zoom;
-  changed();
+  stage.classList.add("keyboard-active");
+  const { photo } = getOpenItem();
+  if (!photo.isPaused) keyUndoGroup = {};
+  pauseRequests(photo, KEY_DEBOUNCE_MS);
+  if (isPaintKey) startGesture(getCursorPoint())?.end?.();
+  else if (getToolName() === "crop") nudgeCrop(offset, zoomDirection);
+  else if (offset) nudgeCursor(offset);
+  else brushSizeInput.valueAsNumber += zoomDirection;
+  scheduleRender();
 }
 
-export function startStage() {
+export function initStage() {
   stage.onpointerdown = (event) => {
-    if (event.button || drag) return;
-    stage.classList.remove("keyed");
-    drag = begin(follow(event), event.target.dataset.corner?.split(",").map(Number));
-    if (!drag) return;
-    hold(drag.photo);
+    if (event.button || activeDrag) return;
+    stage.classList.remove("keyboard-active");
+    const corner = /** @type {HTMLElement} */ (event.target).dataset.corner?.split(",").map(Number);
+    activeDrag = startGesture(trackPointer(event), corner);
+    if (!activeDrag) return;
+    pauseRequests(activeDrag.photo);
     stage.setPointerCapture(event.pointerId);
     stage.classList.add("dragging");
   };
   stage.onpointermove = (event) => {
-    if (!event.isPrimary || !state.open) return;
-    const point = follow(event);
-    drag?.move(point);
+    if (!event.isPrimary || !state.openItem) return;
+    const point = trackPointer(event);
+    activeDrag?.move(point);
   };
   stage.onlostpointercapture = endDrag;
-  $("#inspector").addEventListener("close", endDrag);
-  stage.onkeydown = onKey;
-  // It takes focus when the inspector opens, which only a keyboard's user needs to see.
-  stage.onfocus = () => stage.classList.toggle("keyed", stage.matches(":focus-visible"));
-  $("#tools").onchange = brushSize.oninput = changed;
+  getElement("#inspector").addEventListener("close", endDrag);
+  stage.onkeydown = handleKeyDown;
+  // The stage is autofocused, but only keyboard users need its focus ring.
+  stage.onfocus = () => stage.classList.toggle("keyboard-active", stage.matches(":focus-visible"));
+  getElement("#tools").onchange = brushSizeInput.oninput = scheduleRender;
 }

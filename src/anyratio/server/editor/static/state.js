@@ -1,53 +1,72 @@
-// Everything the page knows. Change it, then call `changed`; every view redraws from it.
+// The application state. After mutating it, call `scheduleRender`.
 
 export const state = {
-  /**
-   * Each has `file`, `folder`, `name`, `status`, `error`, `source` (the server's account of it),
-   * `edit` (see edits.js), `history`, and `results` by shape name.
-   */
-  photos: [],
-  shapes: [], // the chosen ones
-  open: null, // the { photo, shape } in the inspector
+  photos: /** @type {Photo[]} */ ([]),
+  /** The selected targets. */
+  targets: /** @type {Target[]} */ ([]),
+  /** The result in the inspector. */
+  openItem: /** @type {ResultItem | null} */ (null),
   maxUploadBytes: Infinity,
 };
 
-const views = [];
-let pending = false;
+/** @type {(() => void)[]} */
+const renderers = [];
+let isRenderScheduled = false;
 
-export function onChange(view) {
-  views.push(view);
+/** @param {() => void} render Called after every state change. */
+export function addRenderer(render) {
+  renderers.push(render);
 }
 
-// Not an animation frame: those stop in a background tab, and the work must go on there.
-export function changed() {
-  if (pending) return;
-  pending = true;
+/** Uses a microtask: animation frames stop in a background tab, where requests must continue. */
+export function scheduleRender() {
+  if (isRenderScheduled) return;
+  isRenderScheduled = true;
   queueMicrotask(() => {
-    pending = false;
-    for (const view of views) view();
+    isRenderScheduled = false;
+    for (const render of renderers) render();
   });
 }
 
-/** A result's `status` is waiting, working, done or failed. Its `data` may be out of date until done. */
-export function resultOf(photo, shape) {
-  if (!photo.results.has(shape.name)) photo.results.set(shape.name, { status: "waiting" });
-  return photo.results.get(shape.name);
+export function getOpenItem() {
+  if (!state.openItem) throw new Error("the inspector is not open");
+  return state.openItem;
 }
 
+/** @param {Photo} photo */
+export function getSource({ source, name }) {
+  if (!source) throw new Error(`${name} has not been analyzed`);
+  return source;
+}
+
+/** Returns the result, which is created as pending on first use. @param {Photo} photo @param {Target} target */
+export function getResult(photo, target) {
+  const result = photo.results.get(target.name) ?? { status: "pending", target };
+  photo.results.set(target.name, result);
+  return result;
+}
+
+/** @type {(photo: Photo) => string} */
+export const getPhotoPath = ({ directory, name }) => directory + name;
+/** @type {(task: Task) => boolean} */
 export const isSettled = ({ status }) => status === "done" || status === "failed";
-export const isFlagged = (result) => result.status === "failed" || result.data?.review.length > 0;
-export const usablePhotos = () => state.photos.filter((photo) => photo.status !== "failed");
+/** @type {(result: Result) => boolean} */
+export const isFlagged = ({ status, preview }) => status === "failed" || Boolean(preview?.review?.length);
+export const listUsablePhotos = () => state.photos.filter(({ status }) => status !== "failed");
 
-/** Every { photo, shape }, in the order of the grid: flagged ones first. */
-export function itemsInOrder() {
-  const [flagged, rest] = [[], []];
-  for (const photo of usablePhotos()) {
-    for (const shape of state.shapes) (isFlagged(resultOf(photo, shape)) ? flagged : rest).push({ photo, shape });
+/** Returns every result in display order, split by whether it is flagged. */
+export function partitionResults() {
+  /** @type {[ResultItem[], ResultItem[]]} */
+  const [flagged, unflagged] = [[], []];
+  for (const photo of listUsablePhotos()) {
+    for (const target of state.targets) (isFlagged(getResult(photo, target)) ? flagged : unflagged).push({ photo, target });
   }
-  return { flagged, rest };
+  return { flagged, unflagged };
 }
 
-export function retry(thing) {
-  Object.assign(thing, { status: "waiting", error: null });
-  changed();
+/** @param {Task} task */
+export function retryTask(task) {
+  task.status = "pending";
+  task.error = undefined;
+  scheduleRender();
 }

@@ -1,74 +1,87 @@
-// Draws a result. A crop is the source's picture seen through a window, so it needs no request.
+// Renders results. A crop is the source image clipped by CSS, so it needs no request.
 
-import { clamp, sizeOf } from "./boxes.js";
-import { $, fromTemplate, place, sentence, update } from "./dom.js";
-import { choiceFor } from "./edits.js";
-import { isFlagged, isSettled, resultOf } from "./state.js";
+import { clamp, getBoxSize } from "./boxes.js";
+import { getTargetOverride } from "./corrections.js";
+import { capitalize, cloneTemplate, getElement, positionElement, setCssVariables, updateElement } from "./dom.js";
+import { getPhotoPath, getResult, getSource, isFlagged, isSettled } from "./state.js";
 
-/** What to show now: the server's answer, or the user's box while that answer is on its way. */
-export function viewOf(photo, shape) {
-  const { status, data } = resultOf(photo, shape);
-  const { box } = choiceFor(photo.edit, shape.name);
-  if (status === "failed") return null;
-  return box && status !== "done" ? { method: "crop", box, size: shape.size ?? sizeOf(box) } : data;
+const MIN_TILE_RATIO = 9 / 16;
+const MAX_TILE_RATIO = 3;
+
+/**
+ * Returns the server's preview, or the user's crop box while the response is pending.
+ * @param {Photo} photo @param {Target} target @returns {Preview | undefined}
+ */
+export function getPreview(photo, target) {
+  const { status, preview } = getResult(photo, target);
+  const { box } = getTargetOverride(photo.corrections, target);
+  if (status === "failed") return undefined;
+  return box && status !== "done" ? { method: "crop", box, size: target.size ?? getBoxSize(box) } : preview;
 }
 
-export const ratioOf = (shape, view) => shape.ratio ?? (view ? view.size[0] / view.size[1] : 1.5);
-/** A tile's width over its height. Extreme shapes sit inside a less extreme tile. */
-export const spanOf = (photo, shape) => clamp(ratioOf(shape, viewOf(photo, shape)), 0.5625, 3);
-/** The server sends a PNG only for a picture with transparency. */
-export const isPng = (dataUrl) => dataUrl.startsWith("data:image/png");
+/** @type {(target: Target, preview?: Preview) => number} */
+export const getDisplayRatio = (target, preview) => target.ratio ?? (preview ? preview.size[0] / preview.size[1] : 1.5);
+/** @type {(photo: Photo, target: Target) => number} */
+export const getTileRatio = (photo, target) => clamp(getDisplayRatio(target, getPreview(photo, target)), MIN_TILE_RATIO, MAX_TILE_RATIO);
+/** The server sends PNG only for images with transparency. @type {(dataUrl: string) => boolean} */
+export const hasAlpha = (dataUrl) => dataUrl.startsWith("data:image/png");
+/** @type {(result: Result) => string[]} */
+export const listReviewMessages = ({ status, error, preview }) => (status === "failed" ? [error] : (preview?.review ?? [])).map(capitalize);
 
-export function drawFrame(frame, photo, shape, view) {
-  frame.style.setProperty("--ratio", ratioOf(shape, view));
-  frame.style.setProperty("--backdrop", shape.background ?? "");
-  frame.classList.toggle("blank", !view);
-  frame.classList.toggle("clear", Boolean(view) && (view.picture ? isPng(view.picture) : photo.source.transparent));
-  if (!view) return;
-  const image = $("img", frame);
-  update(image, { src: view.picture ?? photo.source.url });
-  if (view.picture) return place(image, [0, 0, 1, 1], [1, 1]);
-  const [[x0, y0], [width, height]] = [view.box, photo.source.size];
-  place(image, [-x0, -y0, width - x0, height - y0], sizeOf(view.box));
+/** @param {HTMLElement} frame @param {Photo} photo @param {Target} target @param {Preview} [preview] */
+export function renderFrame(frame, photo, target, preview) {
+  setCssVariables(frame, { ratio: getDisplayRatio(target, preview), "target-background": target.background ?? "" });
+  frame.classList.toggle("empty", !preview);
+  frame.classList.toggle("checkerboard", preview ? (preview.image ? hasAlpha(preview.image) : getSource(photo).hasAlpha) : false);
+  if (!preview) return;
+  const [image, { url, size: [width, height] }, [x0, y0]] = [getElement("img", frame), getSource(photo), preview.box];
+  updateElement(image, { src: preview.image ?? url });
+  if (preview.image) positionElement(image, [0, 0, 1, 1], [1, 1]);
+  else positionElement(image, [-x0, -y0, width - x0, height - y0], getBoxSize(preview.box));
 }
 
-export function drawResult(frame, photo, shape) {
-  const result = resultOf(photo, shape);
-  drawFrame(frame, photo, shape, viewOf(photo, shape));
-  const known = choiceFor(photo.edit, shape.name).box;
-  frame.classList.toggle("waiting", !isSettled(result) && !known);
-  frame.classList.toggle("working", result.status === "working" || photo.status === "working");
+/** @param {HTMLElement} frame @param {Photo} photo @param {Target} target */
+export function renderResultFrame(frame, photo, target) {
+  const result = getResult(photo, target);
+  renderFrame(frame, photo, target, getPreview(photo, target));
+  frame.classList.toggle("pending", !isSettled(result) && !getTargetOverride(photo.corrections, target).box);
+  frame.classList.toggle("running", result.status === "running" || photo.status === "running");
 }
 
-export const reasonsOf = (result) => (result.status === "failed" ? [result.error] : result.data?.review ?? []).map(sentence);
-
-/** Returns a function that gives the up-to-date button for a photo and a shape. */
-export function tileMaker(onOpen) {
-  const made = new WeakMap();
-  return (photo, shape) => {
-    if (!made.has(photo)) made.set(photo, new Map());
-    const tiles = made.get(photo);
-    if (!tiles.has(shape)) tiles.set(shape, { node: Object.assign(fromTemplate("tile"), { onclick: () => onOpen(photo, shape) }) });
-    const [tile, result] = [tiles.get(shape), resultOf(photo, shape)];
-    const facts = [result, result.status, result.data, photo.status];
-    if (facts.some((fact, index) => fact !== tile.facts?.[index])) drawTile(tile.node, photo, shape, result);
-    tile.facts = facts;
-    return tile.node;
+/**
+ * Returns a function that gets a result's tile, and renders it only if its inputs changed.
+ * @param {(item: ResultItem) => void} onClick
+ * @returns {(photo: Photo, target: Target) => HTMLElement}
+ */
+export function createTileCache(onClick) {
+  /** @type {WeakMap<Photo, Map<Target, { tile: HTMLElement, inputs: unknown[] }>>} */
+  const entriesByPhoto = new WeakMap();
+  return (photo, target) => {
+    const entries = entriesByPhoto.get(photo) ?? new Map();
+    entriesByPhoto.set(photo, entries);
+    const [previous, result] = [entries.get(target), getResult(photo, target)];
+    const tile = previous?.tile ?? Object.assign(cloneTemplate("tile"), { onclick: () => onClick({ photo, target }) });
+    const inputs = [result, result.status, result.preview, photo.status];
+    if (inputs.some((input, index) => input !== previous?.inputs[index])) renderTile(tile, photo, result);
+    entries.set(target, { tile, inputs });
+    return tile;
   };
 }
 
-function drawTile(tile, photo, shape, result) {
-  const [view, reasons] = [viewOf(photo, shape), reasonsOf(result)];
-  tile.style.setProperty("--span", spanOf(photo, shape));
+/** @param {HTMLElement} tile @param {Photo} photo @param {Result} result */
+function renderTile(tile, photo, result) {
+  const { target } = result;
+  const [frame, preview, messages] = [getElement(".frame", tile), getPreview(photo, target), listReviewMessages(result)];
+  setCssVariables(tile, { "tile-ratio": getTileRatio(photo, target) });
   tile.classList.toggle("flagged", isFlagged(result));
   tile.classList.toggle("failed", result.status === "failed");
-  tile.ariaBusy = !isSettled(result);
-  tile.ariaDisabled = !photo.source;
-  tile.ariaLabel = [`${photo.folder}${photo.name} as ${shape.name}`, ...reasons].join(", ");
-  tile.ariaDescription = view?.method ?? null;
-  drawResult($(".frame", tile), photo, shape);
-  $("b", tile).textContent = shape.name;
-  if (view?.picture) $(".frame", tile).dataset.altered = view.method;
-  else delete $(".frame", tile).dataset.altered;
-  $(".reasons", tile).textContent = reasons.join(". ");
+  tile.ariaBusy = String(!isSettled(result));
+  tile.ariaDisabled = String(!photo.source);
+  tile.ariaLabel = [`${getPhotoPath(photo)} as ${target.name}`, ...messages].join(", ");
+  tile.ariaDescription = preview?.method ?? null;
+  renderResultFrame(frame, photo, target);
+  getElement("b", tile).textContent = target.name;
+  if (preview?.image) frame.dataset.altered = preview.method;
+  else delete frame.dataset.altered;
+  getElement(".review-flags", tile).textContent = messages.join(". ");
 }

@@ -1,82 +1,111 @@
-// What each tool does to a photo. `start` takes the first point of a gesture and returns
-// `move`, for that point and each later one, and `end`. The pointer and the keyboard share them.
+// The editing tools, shared by pointer and keyboard input.
 
-import { bounds, centredOn, holds, largestAround, moved, pulled } from "./boxes.js";
-import { choiceFor, choose, correct } from "./edits.js";
-import { notify } from "./notices.js";
-import { viewOf } from "./tiles.js";
+import { computeStrokeBounds, containsPoint, getBoxSize, makeCenteredBox, makeLargestBox, resizeBox, translateBox } from "./boxes.js";
+import { getTargetOverride, updateCorrections, updateTargetOverride } from "./corrections.js";
+import { showNotification } from "./notifications.js";
+import { getSource } from "./state.js";
+import { getPreview } from "./tiles.js";
 
-const JITTER = 0.004; // of the photo: a click that moves less than this is no drag
+/** @import { BrushLayer } from "./brush.js" */
+/**
+ * @typedef {object} ToolContext
+ * @property {Photo} photo
+ * @property {Target} target
+ * @property {number[]} [corner] The dragged crop handle; see `resizeBox`.
+ * @property {object} undoGroup
+ * @property {number} radius Of the brush, in source pixels.
+ * @property {BrushLayer} subjectLayer
+ * @property {BrushLayer} strokeLayer
+ * @property {(mask: Blob | null) => void} onMaskChange
+ */
+/**
+ * Starts a gesture. `move` then receives the start point and each later one.
+ * @typedef {(context: ToolContext, start: Point) => { move: (point: Point) => void, end?: () => void }} StartGesture
+ */
+/** @typedef {{ start: StartGesture, hint: string, hintIfAltered?: string, keyboardHint: string, hasBrush?: boolean, editsSubject?: boolean }} Tool */
 
-export const chooseBox = (photo, shape, box, gesture) => choose(photo, shape, { box, method: null }, gesture);
+const DRAG_THRESHOLD_FRACTION = 0.004; // of the photo's longer side
 
-/** The crop to start from. A result that is not a crop gives way to one around the point. */
-export function currentBox(photo, shape, point) {
-  const view = viewOf(photo, shape);
-  return view?.method === "crop" ? view.box : largestAround(point, shape.ratio, photo.source.size);
+/** @type {(item: ResultItem, box: Box, undoGroup?: object) => void} */
+export const setCropBox = (item, box, undoGroup) => updateTargetOverride(item, { box, method: null }, undoGroup);
+
+/** Returns the current crop, or for an altered result the largest crop at `center`. @param {ResultItem} item @param {Point} center */
+export function getInitialCropBox({ photo, target }, center) {
+  const preview = getPreview(photo, target);
+  return preview?.method === "crop" ? preview.box : makeLargestBox(center, target.ratio, getSource(photo).size);
 }
 
-/** A box placed earlier would pin the very result that the user is watching for the change. */
-function correctSubject({ photo, shape, gesture }, fields) {
-  correct(photo, fields, gesture);
-  if (choiceFor(photo.edit, shape.name).box) choose(photo, shape, { box: null }, gesture);
+/**
+ * Also clears the open target's crop box, which would hide the correction's effect.
+ * @param {ToolContext} context @param {Changes<Corrections>} changes
+ */
+function updateSubjectCorrections(context, changes) {
+  const { photo, target, undoGroup } = context;
+  updateCorrections(photo, changes, undoGroup);
+  if (getTargetOverride(photo.corrections, target).box) updateTargetOverride(context, { box: null }, undoGroup);
 }
 
-function crop({ photo, shape, corner, gesture }, start) {
-  const { size } = photo.source;
-  const found = currentBox(photo, shape, start);
-  const box = corner || holds(found, start) ? found : centredOn(found, start, size);
-  let touched = box !== found;
+/** @type {StartGesture} */
+function startCrop(context, start) {
+  const { photo, target, corner, undoGroup } = context;
+  const [{ size }, initialBox] = [getSource(photo), getInitialCropBox(context, start)];
+  const box = corner || containsPoint(initialBox, start) ? initialBox : makeCenteredBox(start, getBoxSize(initialBox), size);
+  let hasMoved = box !== initialBox;
   return {
     move(point) {
-      const step = [point[0] - start[0], point[1] - start[1]];
-      touched ||= Math.hypot(...step) > JITTER * Math.max(...size);
-      if (touched) chooseBox(photo, shape, corner ? pulled(box, corner, point, shape.ratio, size) : moved(box, step, size), gesture);
+      const offset = [point[0] - start[0], point[1] - start[1]];
+      hasMoved ||= Math.hypot(...offset) > DRAG_THRESHOLD_FRACTION * Math.max(...size);
+      if (hasMoved) setCropBox(context, corner ? resizeBox(box, corner, point, target.ratio, size) : translateBox(box, offset, size), undoGroup);
     },
   };
 }
 
-const focus = (context) => ({ move: (point) => correctSubject(context, { focus: point.map(Math.round) }) });
+/** @type {StartGesture} */
+const startFocus = (context) => ({ move: (point) => updateSubjectCorrections(context, { focus: point.map(Math.round) }) });
 
-function keep(context, start) {
-  const [{ photo, radius, stroke }, points] = [context, [start]];
-  stroke.clear(photo.source.size);
+/** @type {StartGesture} */
+function startKeep(context, start) {
+  const { photo, radius, strokeLayer } = context;
+  const [{ size }, points] = [getSource(photo), [start]];
+  strokeLayer.reset(size);
   return {
     move(point) {
-      stroke.line(points.at(-1), point, radius);
+      strokeLayer.drawLine(points[points.length - 1], point, radius);
       points.push(point);
     },
     end() {
-      stroke.clear(photo.source.size);
-      correctSubject(context, { keep: [...(photo.edit.keep ?? []), bounds(points, radius, photo.source.size)] });
+      strokeLayer.reset(size);
+      updateSubjectCorrections(context, { keep: [...(photo.corrections.keep ?? []), computeStrokeBounds(points, radius, size)] });
     },
   };
 }
 
-const paint = (erasing) => (context, last) => ({
+/** @type {(isErasing: boolean) => StartGesture} */
+const makeSubjectBrush = (isErasing) => (context, previousPoint) => ({
   move(point) {
-    context.subject.line(last, point, context.radius, erasing);
-    last = point;
+    context.subjectLayer.drawLine(previousPoint, point, context.radius, isErasing);
+    previousPoint = point;
   },
   async end() {
-    const mask = await context.subject.mask();
-    context.onPainted(mask);
-    if (mask) correctSubject(context, { mask });
-    else notify("That would leave no subject. Paint the right one first.");
+    const mask = await context.subjectLayer.encodeMask();
+    context.onMaskChange(mask);
+    if (mask) updateSubjectCorrections(context, { mask });
+    else showNotification("That would leave no subject. Paint the right one first.");
   },
 });
 
-const BRUSH_KEYS = "Arrow keys move the brush, Space paints, + and − change its size.";
+const BRUSH_OPTIONS = { hasBrush: true, keyboardHint: "Arrow keys move the brush, Space paints, + and − change its size." };
 
+/** @type {Record<string, Tool>} */
 export const TOOLS = {
   crop: {
-    start: crop,
+    start: startCrop,
     hint: "Drag the box, or a corner to zoom in.",
     hintIfAltered: "Drag on the photo to crop it instead.",
-    keys: "Arrow keys move the box, + and − zoom.",
+    keyboardHint: "Arrow keys move the box, + and − zoom.",
   },
-  focus: { start: focus, hint: "Pick the point that every shape should centre on.", keys: "Arrow keys move it." },
-  keep: { start: keep, brush: true, hint: "Brush over anything that no shape may cut.", keys: BRUSH_KEYS },
-  subject: { start: paint(false), brush: true, paints: true, hint: "Paint what belongs to the subject.", keys: BRUSH_KEYS },
-  erase: { start: paint(true), brush: true, paints: true, hint: "Rub out what is not the subject.", keys: BRUSH_KEYS },
+  focus: { start: startFocus, hint: "Pick the point that every shape should center on.", keyboardHint: "Arrow keys move it." },
+  keep: { ...BRUSH_OPTIONS, start: startKeep, hint: "Brush over anything that no shape may cut." },
+  subject: { ...BRUSH_OPTIONS, start: makeSubjectBrush(false), editsSubject: true, hint: "Paint what belongs to the subject." },
+  erase: { ...BRUSH_OPTIONS, start: makeSubjectBrush(true), editsSubject: true, hint: "Erase what is not the subject." },
 };

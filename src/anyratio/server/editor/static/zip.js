@@ -1,60 +1,75 @@
-// Writes a zip without compression, since pictures have their own. Contents stay Blobs, which the
-// browser may keep on disk.
+// Writes uncompressed zip archives, since images are already compressed. Contents stay Blobs, which
+// the browser may keep on disk.
 
-const UTF8_NAMES = 0x800;
-const MOST_ENTRIES = 0xffff;
-const MOST_BYTES = 2 ** 31 - 2 ** 25; // with its directory, within what every unzipper reads
+/** @typedef {{ name: number[], blob: Blob, crc: number }} ZipEntry */
+
+const UTF8_FLAG = 0x800;
+const MAX_ENTRIES = 0xffff;
+const MAX_BYTES = 2 ** 31 - 2 ** 25; // with the central directory, offsets fit in a signed int32
 
 const CRC_TABLE = Int32Array.from({ length: 256 }, (_, value) => {
   for (let bit = 0; bit < 8; bit++) value = value & 1 ? 0xedb88320 ^ (value >>> 1) : value >>> 1;
   return value;
 });
 
-function crc32(bytes) {
+/** @param {Uint8Array} bytes */
+function computeCrc32(bytes) {
   let crc = -1;
   for (let index = 0; index < bytes.length; index++) crc = CRC_TABLE[(crc ^ bytes[index]) & 255] ^ (crc >>> 8);
   return ~crc >>> 0;
 }
 
-const short = (value) => [value & 255, (value >>> 8) & 255];
-const long = (value) => [...short(value), ...short(value >>> 16)];
-const record = (...fields) => Uint8Array.from(fields.flat());
+/** @type {(...values: number[]) => number[]} */
+const packUint16 = (...values) => values.flatMap((value) => [value & 255, (value >>> 8) & 255]);
+/** @type {(...values: number[]) => number[]} */
+const packUint32 = (...values) => values.flatMap((value) => packUint16(value, value >>> 16));
+/** @type {(...fields: number[][]) => Uint8Array<ArrayBuffer>} */
+const packRecord = (...fields) => Uint8Array.from(fields.flat());
 
-function dosTime(date) {
+/** @param {Date} date */
+function packDosTime(date) {
   const time = (date.getHours() << 11) | (date.getMinutes() << 5) | (date.getSeconds() >> 1);
-  return [...short(time), ...short(((date.getFullYear() - 1980) << 9) | ((date.getMonth() + 1) << 5) | date.getDate())];
+  return packUint16(time, ((date.getFullYear() - 1980) << 9) | ((date.getMonth() + 1) << 5) | date.getDate());
 }
 
-export async function zipEntry(path, blob) {
-  return { name: [...new TextEncoder().encode(path)], blob, crc: crc32(new Uint8Array(await blob.arrayBuffer())) };
+/** @param {string} path @param {Blob} blob @returns {Promise<ZipEntry>} */
+export async function makeZipEntry(path, blob) {
+  return { name: [...new TextEncoder().encode(path)], blob, crc: computeCrc32(new Uint8Array(await blob.arrayBuffer())) };
 }
 
-/** Takes entries, and hands `onFull` each finished archive: one, unless they are too many for one. */
-export class Zips {
+/** Collects entries, and starts another archive whenever one reaches a limit. */
+export class ZipWriter {
+  /** @type {BlobPart[]} */
   #parts = [];
-  #directory = [];
-  #length = 0;
+  /** @type {Uint8Array<ArrayBuffer>[]} */
+  #centralDirectory = [];
+  #offset = 0;
+  #onArchive;
+  #maxBytes;
 
-  constructor(onFull, mostBytes = MOST_BYTES) {
-    Object.assign(this, { onFull, mostBytes });
+  /** @param {(archive: Blob) => void} onArchive Receives each finished archive. */
+  constructor(onArchive, maxBytes = MAX_BYTES) {
+    this.#onArchive = onArchive;
+    this.#maxBytes = maxBytes;
   }
 
-  add({ name, blob, crc }) {
-    if (this.#length + blob.size > this.mostBytes || this.#directory.length === MOST_ENTRIES) this.finish();
-    const shared = [short(20), short(UTF8_NAMES), short(0), dosTime(new Date()), long(crc), long(blob.size), long(blob.size), short(name.length), short(0)].flat();
-    const header = record(long(0x04034b50), shared, name);
-    // Made on Unix, as a plain readable file: some unzippers ignore UTF-8 in archives from DOS.
-    this.#directory.push(record(long(0x02014b50), [20, 3], shared, short(0), short(0), short(0), long(0o100644 << 16), long(this.#length), name));
-    this.#parts.push(header, blob);
-    this.#length += header.length + blob.size;
+  /** @param {ZipEntry} entry */
+  addEntry({ name, blob, crc }) {
+    if (this.#offset + blob.size > this.#maxBytes || this.#centralDirectory.length === MAX_ENTRIES) this.flush();
+    const commonFields = [packUint16(20, UTF8_FLAG, 0), packDosTime(new Date()), packUint32(crc, blob.size, blob.size), packUint16(name.length, 0)].flat();
+    const localHeader = packRecord(packUint32(0x04034b50), commonFields, name);
+    // Declares a regular Unix file: some extractors ignore the UTF-8 flag in DOS archives.
+    this.#centralDirectory.push(packRecord(packUint32(0x02014b50), [20, 3], commonFields, packUint16(0, 0, 0), packUint32(0o100644 << 16, this.#offset), name));
+    this.#parts.push(localHeader, blob);
+    this.#offset += localHeader.length + blob.size;
   }
 
-  finish() {
-    const count = this.#directory.length;
-    if (!count) return;
-    const size = this.#directory.reduce((sum, entry) => sum + entry.length, 0);
-    const end = record(long(0x06054b50), long(0), short(count), short(count), long(size), long(this.#length), short(0));
-    this.onFull(new Blob([...this.#parts, ...this.#directory, end], { type: "application/zip" }));
-    [this.#parts, this.#directory, this.#length] = [[], [], 0];
+  flush() {
+    const entryCount = this.#centralDirectory.length;
+    if (!entryCount) return;
+    const directoryBytes = this.#centralDirectory.reduce((sum, record) => sum + record.length, 0);
+    const endRecord = packRecord(packUint32(0x06054b50, 0), packUint16(entryCount, entryCount), packUint32(directoryBytes, this.#offset), packUint16(0));
+    this.#onArchive(new Blob([...this.#parts, ...this.#centralDirectory, endRecord], { type: "application/zip" }));
+    [this.#parts, this.#centralDirectory, this.#offset] = [[], [], 0];
   }
 }

@@ -20,7 +20,7 @@ PHOTO = encode_sample(make_noise((300, 100)), "PNG")
 
 
 @pytest.fixture
-def corrected(tmp_path):
+def save_photo(tmp_path):
     def save(sidecar):
         (photo := tmp_path / "a.png").write_bytes(PHOTO)
         (tmp_path / "a.png.anyratio.json").write_text(json.dumps(sidecar))
@@ -35,18 +35,19 @@ def client():
         yield running
 
 
-def test_a_box_holds_for_its_own_target_however_that_is_spelt(corrected):
+def test_target_box_applies_to_any_spelling_and_same_ratio(save_photo):
     box = {"box": [10, 20, 70, 80]}
-    photo = corrected({"focus": [300, 50], "targets": {"1 / 1": box, "Square": box, "40X40": box}})
+    photo = save_photo({"focus": [300, 50], "targets": {"1 / 1": box, "Square": box, "40X40": box}})
     for target in ("1:1", "square", "40x40"):
         assert anyratio.make_plan(photo, target).box == (10, 20, 70, 80)
     assert anyratio.make_plan(photo, "1:1", alter=False).box == (10, 20, 70, 80)
-    assert anyratio.make_plan(photo, "50x50").box == (200, 0, 300, 100)
+    assert anyratio.make_plan(photo, "50x50px").box == (10, 20, 70, 80)
+    assert anyratio.make_plan(photo, "2:1").box == (100, 0, 300, 100)
     assert anyratio.make_plan(photo, "1:1", "extend").box == (0, 0, 300, 100)
 
 
-def test_a_targets_method_and_fill_outrank_the_photos_but_not_the_runs(corrected):
-    photo = corrected({"method": "crop", "targets": {"1:1": {"method": "Extend", "fill": "Red"}}})
+def test_target_method_and_fill_outrank_photo_but_not_run(save_photo):
+    photo = save_photo({"method": "crop", "targets": {"1:1": {"method": "Extend", "fill": "Red"}}})
     assert anyratio.fit(photo, "1:1").image.getpixel((0, 0)) == (255, 0, 0)
     assert anyratio.fit(photo, "1:1", fill="blue").image.getpixel((0, 0)) == (0, 0, 255)
     assert anyratio.make_plan(photo, "2:1").method == "crop"
@@ -54,7 +55,7 @@ def test_a_targets_method_and_fill_outrank_the_photos_but_not_the_runs(corrected
 
 
 @pytest.mark.parametrize(
-    ("targets", "cause"),
+    ("targets", "expected_message"),
     [
         ({"1:1": {"bocks": []}}, "targets.1:1: unknown key 'bocks'"),
         ({"1:1": [0, 0, 9, 9]}, "expected a table of box"),
@@ -64,13 +65,13 @@ def test_a_targets_method_and_fill_outrank_the_photos_but_not_the_runs(corrected
         ({"1:1": {"box": [0, 0, 9]}}, "takes 4 numbers"),
     ],
 )
-def test_a_bad_choice_gives_its_cause(corrected, targets, cause):
-    with pytest.raises(UsageError, match=cause):
-        anyratio.analyse(corrected({"targets": targets}))
+def test_target_override_invalid_raises_with_cause(save_photo, targets, expected_message):
+    with pytest.raises(UsageError, match=expected_message):
+        anyratio.analyse(save_photo({"targets": targets}))
 
 
-def test_a_long_manifest_is_read_once_and_again_when_it_changes(corrected, monkeypatch):
-    photo, reads, read_bytes = corrected({}), [], Path.read_bytes
+def test_manifest_large_is_cached_until_changed(save_photo, monkeypatch):
+    photo, reads, read_bytes = save_photo({}), [], Path.read_bytes
     monkeypatch.setattr(
         Path, "read_bytes", lambda path: reads.append(path.name) or read_bytes(path)
     )
@@ -82,55 +83,69 @@ def test_a_long_manifest_is_read_once_and_again_when_it_changes(corrected, monke
     assert reads.count("anyratio.json") == 2
 
 
-def ask(client, path, corrections, to="1:1", photo=PHOTO, **files):
+def post_edit(client, path, corrections, to="1:1", photo=PHOTO, **files):
     data = {"to": to, "corrections": json.dumps(corrections)}
     return client.post(f"/editor/{path}", data=data, files={"image": photo, **files})
 
 
-def without_boundaries(answer):
-    return re.sub(rb"--[0-9a-f]{32}", b"", answer.content)
+def strip_boundaries(response):
+    return re.sub(rb"--[0-9a-f]{32}", b"", response.content)
 
 
 @pytest.mark.parametrize("path", ["preview", "details", "files"])
-def test_a_client_cannot_name_a_path_or_a_costly_painter(client, tmp_path, path):
+def test_endpoints_ignore_mask_path_and_reject_diffusion(client, tmp_path, path):
     Image.fromarray(make_box_mask((300, 100), (0, 0, 9, 9))).save(mask := tmp_path / "a.mask.png")
-    named, unnamed = (ask(client, path, sent) for sent in ({"subject": str(mask)}, {}))
-    assert named.status_code == 200
-    assert without_boundaries(named) == without_boundaries(unnamed)
-    refused = ask(client, path, {"targets": {"1:1": {"method": "extend", "fill": "diffusion"}}})
-    assert (refused.status_code, "diffusion" in refused.json()["detail"]) == (422, True)
+    with_path, without_path = (
+        post_edit(client, path, fields) for fields in ({"subject": str(mask)}, {})
+    )
+    assert with_path.status_code == 200
+    assert strip_boundaries(with_path) == strip_boundaries(without_path)
+    rejected = post_edit(
+        client, path, {"targets": {"1:1": {"method": "extend", "fill": "diffusion"}}}
+    )
+    assert (rejected.status_code, "diffusion" in rejected.json()["detail"]) == (422, True)
 
 
 @pytest.mark.parametrize(
-    ("sent", "status", "cause"),
+    ("fields", "expected_status", "expected_message"),
     [
         ({"corrections": [1]}, 422, "must hold a JSON object"),
         ({"corrections": {"version": "1"}}, 422, "version must be"),
         ({"corrections": {"focus": [1e999, {}]}}, 422, "focus takes 2 numbers"),
-        ({"corrections": {"keep": [[0, 0, 5, 5]] * 1001}}, 413, "1000 keep boxes"),
+        ({"corrections": {"keep": [[0, 0, 5, 5]] * 1001}}, 422, "at most 1000 boxes"),
         ({"corrections": {}, "mask": b"hello"}, 422, "subject"),
         ({"corrections": {}, "to": "social"}, 422, "is a set"),
         ({"corrections": {}, "to": "60000x60000"}, 422, "limit"),
     ],
 )
-def test_a_bad_request_gives_its_cause(client, sent, status, cause):
-    answer = ask(client, "preview", **sent)
-    assert (answer.status_code, cause in answer.json()["detail"]) == (status, True)
+def test_preview_invalid_request_returns_cause(client, fields, expected_status, expected_message):
+    response = post_edit(client, "preview", **fields)
+    assert (response.status_code, expected_message in response.json()["detail"]) == (
+        expected_status,
+        True,
+    )
 
 
 @pytest.mark.parametrize("method", ["extend", "retarget", "carve"])
-def test_a_preview_shows_what_is_downloaded(client, method):
+def test_preview_image_matches_download(client, method):
     photo = encode_sample(load_sample("rocket.jpg").resize((2100, 1400)), "JPEG")
-    sent = {"targets": {"200x200": {"method": method, "fill": "blur"}}}
-    row = ask(client, "preview", sent, "200x200", photo).json()
-    shown = Image.open(io.BytesIO(base64.b64decode(row["picture"].partition(",")[2])))
+    fields = {"targets": {"200x200": {"method": method, "fill": "blur"}}}
+    row = post_edit(client, "preview", fields, "200x200", photo).json()
+    preview = Image.open(io.BytesIO(base64.b64decode(row["image"].partition(",")[2])))
     result = anyratio.fit(photo, "200x200", method, fill="blur")
     assert (row["method"], tuple(row["box"])) == (result.plan.method, result.plan.box)
-    # Reduced, to see past the preview's JPEG.
-    assert np.abs(np.asarray(shown.reduce(4), int) - result.image.reduce(4)).mean() < 1.5
+    # Downscaled, to suppress the preview's JPEG artifacts.
+    assert np.abs(np.asarray(preview.reduce(4), int) - result.image.reduce(4)).mean() < 1.5
 
 
-def test_the_page_is_served_whole_under_a_strict_policy(client):
+def test_open_corrections_with_source_size_are_rescaled(client):
+    sidecar = {"source_size": [150, 50], "focus": [140, 25], "keep": [[10, 10, 30, 40]]}
+    files = {"image": PHOTO, "correction_files": ("a.png.anyratio.json", json.dumps(sidecar))}
+    response = client.post("/editor/open", data={"name": "a.png"}, files=files)
+    assert response.json()["corrections"] == {"focus": [280, 50], "keep": [[20, 20, 60, 80]]}
+
+
+def test_static_files_have_strict_content_security_policy(client):
     policy = client.get("/").headers["content-security-policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy
     assert (

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from anyratio.core.protocols import Source
 from anyratio.core.scene import Scene
 from anyratio.image_io.source import Photo
+from anyratio.server.cache.scenes import SCENE_OVERHEAD_BYTES
 from anyratio.server.config import MEGA
-from anyratio.server.scene_cache import SCENE_OVERHEAD_BYTES
 
 _CACHE_FRACTION = 0.5  # about 120 photos by default
 _MAX_ACTIVE_SCENES = 4

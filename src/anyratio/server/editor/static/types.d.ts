@@ -1,0 +1,118 @@
+// The types that the editor's JSDoc comments refer to. Coordinates are upright source pixels.
+
+/** [x, y] */
+type Point = number[];
+/** [width, height] */
+type Size = number[];
+/** [x0, y0, x1, y1] */
+type Box = number[];
+
+interface Target {
+  name: string;
+  /** Width over height; null if the target does not fix it. */
+  ratio: number | null;
+  size: Size | null;
+  /** The safe zone's left, top, right and bottom insets, as fractions. */
+  safe: number[];
+  background: string | null;
+}
+
+interface TargetOverride {
+  box?: Box;
+  method?: string;
+  fill?: string;
+}
+
+/** A sidecar's fields, with the subject mask as a Blob. Instances are immutable. */
+interface Corrections {
+  focus?: Point;
+  keep?: Box[];
+  method?: string;
+  targets?: Record<string, TargetOverride>;
+  mask?: Blob;
+}
+
+/** Fields to change; null clears one. */
+type Changes<Fields> = { [Key in keyof Fields]?: Fields[Key] | null };
+
+/** The response of /editor/preview. A crop that is being dragged has only `method`, `box` and `size`. */
+interface Preview {
+  method: string;
+  box: Box;
+  size: Size;
+  focus?: Point;
+  fill?: string | null;
+  review?: string[];
+  subject_kept?: number;
+  invented?: number;
+  /** Data URLs. A crop has none. */
+  image?: string;
+  painted?: string | null;
+  seams?: string | null;
+}
+
+/** What the scheduler runs a request for. */
+interface Task {
+  status: "pending" | "running" | "done" | "failed";
+  error?: string;
+}
+
+interface Result extends Task {
+  target: Target;
+  /** May be stale until `status` is "done". */
+  preview?: Preview;
+}
+
+/** The response of /editor/open. */
+interface Source {
+  key: string;
+  stem: string;
+  size: Size;
+  url: string;
+  hasAlpha: boolean;
+}
+
+interface InputFile {
+  file: File;
+  /** Relative to the drop; empty, or ends with "/". */
+  directory: string;
+}
+
+interface Photo extends Task, InputFile {
+  name: string;
+  /** False if it was pasted or renamed. */
+  isOnDisk: boolean;
+  source?: Source;
+  corrections: Corrections;
+  /** The corrections that were last loaded or downloaded. */
+  savedCorrections?: Corrections;
+  /** The sidecar keys that the user's own files set. */
+  inheritedKeys: string[];
+  undoStack: Corrections[];
+  /** Consecutive changes with the same token are one undo step. */
+  undoGroup?: object;
+  /** By target name. */
+  results: Map<string, Result>;
+  isPaused?: boolean;
+  resumeTimer?: number;
+}
+
+interface ResultItem {
+  photo: Photo;
+  target: Target;
+}
+
+/** The response of /editor/details. */
+interface Details {
+  faces: Box[];
+  crops: Box[];
+  subject?: HTMLImageElement;
+  /** The mask that `subject` was computed from. */
+  mask?: Blob;
+  error?: string;
+}
+
+/** Whether each overlay is shown, by its checkbox's name. */
+type Overlays = Record<string, boolean>;
+
+type FormFields = Record<string, string | Blob | Blob[] | undefined>;
