@@ -16,7 +16,8 @@ from anyratio.perception.classes import MIRRORED_KEYPOINTS
 _BOX_CHANNEL_COUNT = 4
 _MAX_CANDIDATES = 600
 _PART_OVERLAP = 0.45  # of the smaller box, between two detections of one head or face
-_OBJECT_IOU, _CROSS_CLASS_IOU = 0.5, 0.75
+_OBJECT_IOU, _CROSS_CLASS_IOU = 0.45, 0.65
+_FRAGMENT_OVERLAP = 0.85  # of a box, inside a better box of its class
 _SEARCH_RADIUS = 0.1  # around a regressed keypoint, as a fraction of the box's size
 _HEATMAP_PRIOR = 0.02  # the heat at which the regressed position and the heatmap count equally
 
@@ -84,6 +85,7 @@ def decode_grid(
         if can_nest:
             limits = np.where(classes == classes[best], _OBJECT_IOU, _CROSS_CLASS_IOU)
             is_same = shared / (areas + areas[best] - shared) > limits
+            is_same |= (classes == classes[best]) & (shared / areas > _FRAGMENT_OVERLAP)
         else:
             is_same = shared / np.minimum(areas, areas[best]) > _PART_OVERLAP
         leaders.append(best)

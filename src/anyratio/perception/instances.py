@@ -18,10 +18,13 @@ from anyratio.perception.classes import (
 )
 from anyratio.perception.detection import Instances, decode_grid, refine_keypoints
 
-_OBJECT_THRESHOLD, _HEAD_THRESHOLD = 0.35, 0.35
-# A score maps linearly to a confidence over this range. It saturates early, so that between two
-# clear heads size decides, and not how easy the network finds each.
-_CONFIDENCE_RANGE = (0.3, 0.5)
+_OBJECT_THRESHOLD, _HEAD_THRESHOLD = 0.36, 0.26
+# The scores at which about half the detections are correct, on COCO training photos that the
+# shipped weights did not see (for animal heads, judged by eye by a model). They map to a confidence
+# of 0.5. It saturates early, so that size decides between two clear heads, and not their scores.
+_OBJECT_MIDPOINT = 0.42
+_HEAD_MIDPOINTS = np.array([[0.45, 0.37], [0.36, 0.33]])  # human, animal; without and with a body
+_CONFIDENCE_SLOPE, _MIN_CONFIDENCE = 4.0, 0.25
 _MIN_VISIBILITY = 0.5
 _MIN_HEAD_CONTAINMENT = 0.6  # the fraction of a head's box inside its body's
 
@@ -69,12 +72,17 @@ def build_detections(outputs: Mapping[str, FloatArray]) -> Detections:
     people = Instances(*(values[is_person] for values in objects))  # type: ignore[arg-type]
     objects.keypoints[~is_person, :, 2] = 0
     objects.keypoints[is_person] = refine_keypoints(people, outputs["keypoints"])
+    parents = match_bodies(heads, objects)
     scores = np.concatenate([objects.scores, heads.scores])
-    return Detections.from_boxes(
+    midpoints = np.full(len(scores), _OBJECT_MIDPOINT)
+    midpoints[len(objects.scores) :] = _HEAD_MIDPOINTS[heads.classes, (parents >= 0).astype(int)]
+    confidences = np.clip(0.5 + _CONFIDENCE_SLOPE * (scores - midpoints), 0, 1)
+    detections = Detections.from_boxes(
         [CLASS_NAMES[index] for index in (*objects.classes, *(heads.classes + HEAD))],
         np.concatenate([objects.boxes, heads.boxes]),
         scores,
-        confidences=np.interp(scores, _CONFIDENCE_RANGE, (0, 1)),
+        confidences=confidences,
         keypoints=np.concatenate([_select_keypoints(x.keypoints) for x in (objects, heads)]),
-        parents=np.concatenate([np.full(len(objects.boxes), -1), match_bodies(heads, objects)]),
+        parents=np.concatenate([np.full(len(objects.boxes), -1), parents]),
     )
+    return detections.select(confidences > _MIN_CONFIDENCE)

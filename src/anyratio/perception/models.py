@@ -14,7 +14,7 @@ from anyratio.core.validation import validate_integer
 from anyratio.runtime.onnx_session import open_session
 
 WEIGHTS_DIRECTORY = Path(__file__).parent.parent / "weights"
-MODEL_VERSION = 1
+MODEL_VERSION = 2  # from version 2, a finder may have outputs beyond subject, text and faces
 CHECKSUMS = {"model.onnx": "sha256", "scores.onnx": "scores_sha256"}  # keys of model.json
 _MAX_INPUT_SIDE = 4096  # pixels
 

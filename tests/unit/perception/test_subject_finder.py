@@ -101,3 +101,20 @@ def test_onnx_runtime_default_writes_no_telemetry(command, tmp_path):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
     assert command("subject", "a.jpg", env=environment | {"HOME": str(home)}).returncode == 0
     assert not list(home.iterdir())
+
+
+def test_analyse_portrait_gives_head_with_eyes_linked_to_person():
+    detections = anyratio.analyse(load_sample("astronaut.png")).detections
+    index = detections.labels.tolist().index("head")
+    head = list(detections)[index]
+    assert np.abs(np.subtract(head.box, (160, 25, 290, 175))).max() < 35
+    assert head.keypoints["right_eye"] == pytest.approx((203, 101), abs=15)
+    assert head.keypoints["left_eye"] == pytest.approx((246, 104), abs=15)
+    assert detections.parents[index] >= 0
+    assert detections.labels[detections.parents[index]] == "person"
+
+
+def test_analyse_cat_gives_animal_head_and_no_human_head():
+    labels = anyratio.analyse(load_sample("chelsea.png")).detections.labels.tolist()
+    assert "animal head" in labels
+    assert "head" not in labels
