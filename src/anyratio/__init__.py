@@ -22,6 +22,7 @@ from anyratio.core.protocols import (
 )
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
+from anyratio.markup import make_picture_html
 from anyratio.perception.crop_scorer import OnnxCropper
 from anyratio.perception.finder import OnnxFinder
 from anyratio.result import Result
@@ -51,5 +52,6 @@ __all__ = [
     "apply_plan",
     "fit",
     "load_targets",
+    "make_picture_html",
     "make_plan",
 ]

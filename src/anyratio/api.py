@@ -101,7 +101,8 @@ def analyse(
     The three hints outrank the analysis and any corrections saved beside the photo.
 
     Args:
-        photo: A path, bytes, a PIL image, an (H, W[, 3 or 4]) uint8 array, or a Scene to correct.
+        photo: A path, bytes, a binary file, a PIL image, an (H, W[, 3 or 4]) uint8 array, or a
+            Scene to correct.
         subject: A mask with the photo's shape at any scale, as an image or an (H, W) array.
         keep: One or more boxes x0, y0, x1, y1 to keep whole, in pixels or fractions.
         focus: The point x, y to center on, in pixels or fractions.

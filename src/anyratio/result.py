@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from PIL import Image
 
@@ -96,20 +97,37 @@ class Result:
                 high = middle - 1
         return best or data
 
-    def save(self, path: str | os.PathLike[str], quality: int | None = None) -> None:
-        """Write the result atomically.
+    def save(
+        self,
+        path: str | os.PathLike[str] | IO[bytes],
+        quality: int | None = None,
+        *,
+        format: str | None = None,
+    ) -> None:
+        """Write the result: atomically to a path, or at the position of an open binary file.
 
         Args:
-            path: The output file. Its suffix selects the format.
+            path: The output file.
             quality: As for ``encode``.
+            format: As for ``encode``. The default is the suffix of the file's name, or
+                ``self.format`` for an open file that has none.
 
         Raises:
+            UsageError: If the format or ``quality`` is invalid.
             OutputError: If ``path`` is the source photo, or cannot be written.
         """
-        path, source = Path(path), self.source_path
-        if source and path.exists() and source.exists() and path.samefile(source):
-            raise OutputError(f"cannot write {path}: it is the source photo")
-        encoding.write_output_file(path, self.encode(path.suffix or path.name, quality))
+        name = path if isinstance(path, str | os.PathLike) else getattr(path, "name", None)
+        output, source = Path(name if isinstance(name, str | os.PathLike) else ""), self.source_path
+        if source and output.exists() and source.exists() and output.samefile(source):
+            raise OutputError(f"cannot write {output}: it is the source photo")
+        if isinstance(path, str | os.PathLike):
+            data = self.encode(format or output.suffix or output.name, quality)
+            return encoding.write_output_file(output, data)
+        data = self.encode(format or output.suffix or None, quality)
+        try:
+            path.write(data)
+        except (OSError, TypeError, ValueError) as error:
+            raise OutputError(f"cannot write to {path!r}: {error}") from error
 
     def _repr_png_(self) -> bytes:
         """A small preview, since a notebook stores it."""

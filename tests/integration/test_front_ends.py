@@ -36,6 +36,7 @@ COMMAND_FLAGS = {
     "render": {"out", "mask", "fill-value", "dpi", "quality", "max-bytes", "keep-metadata",
                "max-pixels"},
     "targets": {"targets"},
+    "picture": {"alt", "sizes", "media", "base-url"},
 }  # fmt: skip
 ROW_KEYS = {
     "input", "target", "output", "method", "fill", "box", "size", "source_size", "focus",

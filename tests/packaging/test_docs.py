@@ -44,6 +44,7 @@ def with_photo(tmp_path, monkeypatch):
         ("README.md", "story.jpg"),
         ("docs/python.md", "out-link.jpg"),
         ("docs/datasets.md", "sample.png"),
+        ("docs/sites.md", "square.jpg"),
     ],
 )
 def test_the_python_examples_run(with_photo, page, written):
@@ -57,6 +58,7 @@ def test_the_python_examples_run(with_photo, page, written):
         ("README.md", "fitted/report.html"),
         ("docs/batches.md", "wide.jpg"),
         ("docs/datasets.md", "buckets/576x448/photo.jpg"),
+        ("docs/sites.md", "picture.html"),
         ("docs/prints.md", "fitted/photo_a6.jpg"),
         ("docs/configuration.md", "mask.png"),
         ("docs/files.md", "fitted/photo_16x9_800w.avif"),

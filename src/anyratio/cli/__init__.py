@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from anyratio.cli import fit, lab, render, serve, subject, targets
+from anyratio.cli import fit, lab, picture, render, serve, subject, targets
 from anyratio.cli.console import print_stderr
 from anyratio.core.errors import AnyratioError, UsageError
 
@@ -15,6 +15,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(fit.fit)
 app.command()(subject.subject)
 app.command()(render.render)
+app.command("picture")(picture.print_pictures)
 app.command("targets")(targets.list_targets)
 app.command()(serve.serve)
 app.add_typer(lab.app, name="lab")

@@ -28,6 +28,7 @@ def serve(
     alter_renditions: Annotated[
         bool, Option("--alter-renditions", help="Let renditions do more than crop.")
     ] = False,
+    thumbor: Annotated[bool, Option("--thumbor", help="Also answer thumbor's URLs.")] = False,
     allow_diffusion: Annotated[
         bool, Option("--allow-diffusion", help="Let clients ask for the diffusion painter.")
     ] = False,
@@ -73,6 +74,7 @@ def serve(
         allowed_origins=tuple(allow_origin or ()),
         folder=folder,
         alter_renditions=alter_renditions,
+        thumbor=thumbor,
         allow_diffusion=allow_diffusion,
         targets_file=targets_file,
         weights=weights,

@@ -20,7 +20,7 @@ def transform_points(plan: "Plan", points: ArrayLike) -> Coordinates:
     """Implement ``Plan.transform_points``."""
     source = _read_coordinates("points", points, 2)
     window = _convert_to_window(plan, source.reshape(-1, 2))
-    is_kept = ((window >= 0) & (window <= plan.window_size)).all(1)
+    is_kept = np.asarray(((window >= 0) & (window <= plan.window_size)).all(1))
     if shrink := plan.shrink:
         axis, across = shrink.axis, get_other_axis(shrink.axis)
         lines = np.where(is_kept, window[:, across], 0).astype(int)
@@ -39,7 +39,7 @@ def transform_boxes(plan: "Plan", boxes: ArrayLike) -> Coordinates:
     """Implement ``Plan.transform_boxes``."""
     source = _read_coordinates("boxes", boxes, 4)
     corners = _convert_to_window(plan, source.reshape(-1, 2, 2)).clip(0, plan.window_size)
-    is_kept = (corners[:, 0] < corners[:, 1]).all(1)
+    is_kept = np.asarray((corners[:, 0] < corners[:, 1]).all(1))
     if shrink := plan.shrink:
         axis, across = shrink.axis, get_other_axis(shrink.axis)
         spans, (starts, ends) = corners[..., axis].copy(), corners[..., across].T

@@ -1,4 +1,4 @@
-"""A photo from a path, bytes, a PIL image or an array, decoded no larger than necessary."""
+"""A photo from a path, bytes, a file, a PIL image or an array, decoded no larger than necessary."""
 
 import io
 import math
@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image
@@ -24,7 +24,7 @@ from anyratio.image_io.orientation import TRANSPOSES, compute_square_pixel_size,
 from anyratio.imageops.arrays import Pixels
 from anyratio.imageops.resize import compute_size_for_area, resize_image
 
-PhotoLike = str | os.PathLike[str] | bytes | Image.Image | Pixels
+PhotoLike = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | Pixels
 
 _MIN_DECODE_PIXELS = 2_000_000  # enough for most social sizes, so that one decode serves all
 _BYTES_PER_PIXEL = 4  # as Pillow stores RGB
@@ -76,12 +76,15 @@ class Photo:
                 validate_source_size(open_image(file).size, 1, self._max_pixels)
                 file.seek(0)
                 source = file.read()
+        elif hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+            source = _read_file_object(source)
         if isinstance(source, bytes | bytearray | memoryview):
             data = bytes(source)
             source = open_image(io.BytesIO(data))
         if not isinstance(source, Image.Image):
             raise UsageError(
-                f"photo must be a path, bytes, a PIL image or an array, got {type(source).__name__}"
+                "photo must be a path, bytes, a binary file, a PIL image or an array, "
+                f"got {type(source).__name__}"
             )
         if not source.width * source.height:
             raise ValueError("it has no pixels")
@@ -186,9 +189,18 @@ def _find_original_path(source: Any) -> Path | None:
     """Return the file that the source was read from, so that saving cannot overwrite it."""
     if isinstance(source, Image.Image):
         source = getattr(source, "filename", "") or getattr(getattr(source, "fp", 0), "name", None)
+    elif hasattr(source, "read"):
+        source = getattr(source, "name", None)
     with suppress(TypeError):
         return Path(source).absolute()
     return None
+
+
+def _read_file_object(file: Any) -> bytes:
+    """Read from the start, as Pillow does: form validation may leave an upload at its end."""
+    with suppress(AttributeError, OSError):  # a stream cannot seek
+        file.seek(0)
+    return file.read()
 
 
 def _convert_array(array: Pixels) -> Image.Image:

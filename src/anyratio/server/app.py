@@ -9,13 +9,16 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 from anyratio.server import editor
+from anyratio.server.cache.renditions import RenditionCache
 from anyratio.server.config import ServerConfig
 from anyratio.server.errors import register_error_handlers
 from anyratio.server.middleware.admission import AdmissionMiddleware
 from anyratio.server.middleware.metrics import MetricsMiddleware
 from anyratio.server.responses import HEADERS
 from anyratio.server.routes import uploads
+from anyratio.server.routes.pictures import create_picture_router
 from anyratio.server.routes.renditions import create_rendition_router
+from anyratio.server.routes.thumbor import create_thumbor_router
 from anyratio.server.service import Service
 
 
@@ -39,7 +42,11 @@ def create_app(config: ServerConfig | None = None) -> FastAPI:
     register_error_handlers(app)
     app.include_router(uploads.router)
     if config.folder:
-        app.include_router(create_rendition_router(service, config.folder))
+        cache = RenditionCache(service, config.folder)
+        app.include_router(create_rendition_router(service, cache))
+        app.include_router(create_picture_router(service, config.folder))
+        if config.thumbor:
+            app.include_router(create_thumbor_router(service, cache))
     app.include_router(editor.router)
 
     # The last one added is the outermost.

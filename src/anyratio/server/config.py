@@ -49,6 +49,7 @@ class ServerConfig:
     max_megapixels: float = MAX_PIXELS / MEGA
     max_output_megapixels: float = MAX_PIXELS / MEGA
     cache_mb: float = 512
+    thumbor: bool = False  # also serve thumbor's URLs
     max_age: int = 60  # seconds for which a browser may cache a rendition
 
     def __post_init__(self) -> None:
@@ -60,6 +61,8 @@ class ServerConfig:
                 f"other machines can reach {self.host!r}: set {TOKEN_VARIABLE}, "
                 f"or {KEY_VARIABLE} to serve only signed renditions"
             )
+        if self.thumbor and not self.folder:
+            raise UsageError("--thumbor needs --folder, the directory of photos to serve")
         if self.signing_key and not self.folder:
             raise UsageError(f"{KEY_VARIABLE} signs renditions, which need --folder")
         if self.folder and not self.folder.is_dir():

@@ -45,6 +45,10 @@ def build_content_disposition(name: str, disposition_type: str = "inline") -> st
     return f"{disposition_type}; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}"
 
 
+def _format_fraction(value: float | None) -> str:
+    return "" if value is None else f"{value:f}".rstrip("0").rstrip(".")
+
+
 @dataclass(frozen=True)
 class EncodedImage:
     data: bytes
@@ -62,10 +66,10 @@ class EncodedImage:
             row["method"],
             ",".join(map(str, row["box"])),
             ",".join(map(str, row["size"])),
-            *(f"{row[key]:f}".rstrip("0").rstrip(".") for key in ("invented", "subject_kept")),
+            *(_format_fraction(row[key]) for key in ("invented", "subject_kept")),
             *(json.dumps(row[key]) for key in ("review", "notes")),
         )
-        return dict(zip(HEADERS, values, strict=True))
+        return {name: text for name, text in zip(HEADERS, values, strict=True) if text}
 
     def make_response(self, source_name: str | None) -> Response:
         disposition = {

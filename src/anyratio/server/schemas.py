@@ -1,6 +1,6 @@
 """Query parameters, under the command's names and with its defaults."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_origin
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -10,6 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 from anyratio.core.coordinates import MAX_BOX_COUNT, parse_numbers
 from anyratio.core.formats import FORMAT_SUFFIXES
 from anyratio.core.options import EncodeOptions, OptionSpec, PlanOptions
+from anyratio.server.negotiation import AUTO_FORMAT
 
 Absent = SkipJsonSchema[None]  # a query or a form can omit a value, but has no null
 
@@ -20,8 +21,8 @@ _Target = Annotated[str, Field(max_length=64)]
 _FORMAT_NAMES: list[Any] = [name[1:] for names in FORMAT_SUFFIXES.values() for name in names]
 
 
-class HintParameters(BaseModel):
-    """The user's hints."""
+class QueryParameters(BaseModel):
+    """Base class of a route's query."""
 
     # Ignoring a misspelled "no-alter" would publish an altered photo, so unknown names fail.
     model_config = ConfigDict(
@@ -31,27 +32,22 @@ class HintParameters(BaseModel):
         allow_inf_nan=False,
     )
 
-    keep: list[_Box] = Field(
-        [],
-        max_length=MAX_BOX_COUNT,
-        description="Boxes to keep whole: x0,y0,x1,y1 in pixels or fractions.",
-    )
-    focus: _Point | Absent = Field(
-        None, description="A point to center on: x,y in pixels or fractions."
-    )
-
     @classmethod
     def from_request(cls, request: Request) -> Self:
         """Validate the query. FastAPI's own query models would add 2.5% to the time of a crop."""
         query = request.query_params
         # Any other repeated name stays a list, and so fails validation.
         lists = {name: query.getlist(name) for name in query}
-        values = {k: v if k == "keep" or len(v) > 1 else v[0] for k, v in lists.items()}
+        values = {k: v if cls._is_repeatable(k) or len(v) > 1 else v[0] for k, v in lists.items()}
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             errors = [e | {"loc": ("query", *e["loc"])} for e in error.errors()]
             raise RequestValidationError(errors) from None
+
+    @classmethod
+    def _is_repeatable(cls, name: str) -> bool:
+        return name in cls.model_fields and get_origin(cls.model_fields[name].annotation) is list
 
     @classmethod
     def build_openapi_extra(cls) -> dict[str, Any]:
@@ -69,6 +65,19 @@ class HintParameters(BaseModel):
         ]
         return {"parameters": sorted(parameters, key=lambda entry: not entry["required"])}
 
+
+class HintParameters(QueryParameters):
+    """The user's hints."""
+
+    keep: list[_Box] = Field(
+        [],
+        max_length=MAX_BOX_COUNT,
+        description="Boxes to keep whole: x0,y0,x1,y1 in pixels or fractions.",
+    )
+    focus: _Point | Absent = Field(
+        None, description="A point to center on: x,y in pixels or fractions."
+    )
+
     def parse_hints(self) -> dict[str, Any]:
         """Return ``keep`` and ``focus`` as numbers, or None where absent."""
         return {
@@ -82,7 +91,9 @@ def _make_field(spec: OptionSpec) -> tuple[Any, Any]:
         ge=spec.minimum,
         le=spec.maximum,
         max_length=64 if spec.value_type is str else None,
-        json_schema_extra={"enum": _FORMAT_NAMES} if spec.name == "format" else None,
+        json_schema_extra={"enum": [*_FORMAT_NAMES, AUTO_FORMAT]}
+        if spec.name == "format"
+        else None,
     )
     annotation: Any = Annotated[spec.value_type, constraints]
     if spec.default is None:

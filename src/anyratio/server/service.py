@@ -18,10 +18,13 @@ from anyratio.image_io.source import Photo
 from anyratio.perception.crop_scorer import load_cropper
 from anyratio.perception.finder import DEFAULT_FINDER_DIRECTORY, OnnxFinder, load_finder
 from anyratio.planning.planner import Decision
+from anyratio.result import Result
 from anyratio.server.cache.scenes import SceneCache
 from anyratio.server.config import MEGA, ServerConfig
 from anyratio.server.encoding import encode_without_gil
 from anyratio.server.metrics import Metrics
+from anyratio.server.negotiation import is_auto_format, negotiate_format
+from anyratio.server.photo_directory import PhotoVersion
 from anyratio.server.responses import EncodedImage
 from anyratio.server.work_queue import PixelBudget, Value, WorkQueue, raise_if_cancelled
 
@@ -60,7 +63,7 @@ class Service:
         return await self.work.run_job(request, run_and_trim)
 
     def make_request(
-        self, parameters: Mapping[str, Any], *, assume_pixels: bool = False
+        self, parameters: Mapping[str, Any], *, accept: str = "", assume_pixels: bool = False
     ) -> FitRequest:
         """Validate ``to`` and the options in ``parameters``, and check that they are allowed."""
         options = PlanOptions.from_external(parameters)
@@ -69,8 +72,12 @@ class Service:
             raise HTTPException(403, f"fill {options.fill!r} needs a server with --allow-diffusion")
         specs = [parameters["to"]] if isinstance(parameters["to"], str) else parameters["to"]
         targets = resolve_targets(specs, self.catalog, assume_pixels=assume_pixels)
-        encode_options = EncodeOptions.from_external(parameters)
-        return FitRequest(targets, options, encode_options, self.limits, frozenset(self.catalog))
+        is_auto = is_auto_format(parameters.get("format"))
+        encoding = EncodeOptions.from_external(
+            {**parameters, "format": None} if is_auto else parameters
+        )
+        request = FitRequest(targets, options, encoding, self.limits, frozenset(self.catalog))
+        return negotiate_format(request, accept) if is_auto else request
 
     def analyze_photo(self, source: bytes | Path, request: FitRequest | None = None) -> Scene:
         """Analyze a photo, unless its header shows that ``request`` exceeds the limits."""
@@ -90,6 +97,10 @@ class Service:
         key = hashlib.sha256(data).hexdigest()
         return self.scenes.get_or_analyze(key, lambda: self.analyze_photo(data, request))
 
+    def analyze_stored_photo(self, photo: PhotoVersion, request: FitRequest | None = None) -> Scene:
+        """Analyze a photo of the served directory, with its corrections, through the cache."""
+        return self.scenes.get_or_analyze(photo, lambda: self.analyze_photo(photo.path, request))
+
     def apply_corrections(self, scene: Scene, corrections: Mapping[str, Any]) -> Scene:
         """Apply corrections, decoding any mask within the operator's limit."""
         return pipeline.apply_corrections(scene, corrections, self.config.max_pixels)
@@ -100,18 +111,28 @@ class Service:
         """Return the bytes that the command would write, planning unless given a ``decision``."""
         raise_if_cancelled()
         decision = decision or pipeline.plan_request(scene, request)[0]
-        plan = decision.plan
-        pixel_count = pipeline.validate_render_size(plan, scene.photo, self.limits.max_pixels)
-        with self._pixel_budget.reserve_pixels(pixel_count):
-            raise_if_cancelled()
-            result = pipeline.render_decision(scene, request, decision)
-            raise_if_cancelled()
-            encoded = encode_without_gil(result, self.config.timeout)
-        self.metrics.results.labels(plan.method, str(bool(encoded.review)).lower()).inc()
+        pixel_count = pipeline.validate_render_size(
+            decision.plan, scene.photo, self.limits.max_pixels
+        )
+        encoded = self.render_and_encode(
+            pixel_count, lambda: pipeline.render_decision(scene, request, decision)
+        )
         target = request.resolve_target(scene)
         row = describe_decision(scene, target, decision)
         row |= {"review": encoded.review, "notes": encoded.notes}
         return EncodedImage(encoded.data, encoded.format, target.slug, row)
+
+    def render_and_encode(
+        self, pixel_count: int, render: Callable[[], Result]
+    ) -> pipeline.EncodedResult:
+        """Call ``render`` and encode its result, once ``pixel_count`` fits the memory budget."""
+        with self._pixel_budget.reserve_pixels(pixel_count):
+            raise_if_cancelled()
+            result = render()
+            raise_if_cancelled()
+            encoded = encode_without_gil(result, self.config.timeout)
+        self.metrics.results.labels(result.plan.method, str(bool(encoded.review)).lower()).inc()
+        return encoded
 
 
 async def _get_service(request: Request) -> Service:

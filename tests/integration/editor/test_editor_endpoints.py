@@ -114,7 +114,7 @@ def test_endpoints_ignore_mask_path_and_reject_diffusion(client, tmp_path, path)
         ({"corrections": {"focus": [1e999, {}]}}, 422, "focus takes 2 numbers"),
         ({"corrections": {"keep": [[0, 0, 5, 5]] * 1001}}, 422, "at most 1000 boxes"),
         ({"corrections": {}, "mask": b"hello"}, 422, "subject"),
-        ({"corrections": {}, "to": "social"}, 422, "is a set"),
+        ({"corrections": {}, "to": "social"}, 422, "got a set"),
         ({"corrections": {}, "to": "60000x60000"}, 422, "limit"),
     ],
 )

@@ -89,10 +89,10 @@ def test_analyse_response_equals_library_result(server):
     [
         ("", 422, "to: Field required"),
         ("to=wide-ish", 422, "not a ratio"),
-        ("to=1:1&to=2:1", 422, "to: "),
+        ("to=1:1&to=2:1", 422, "expected one target"),
         ("to=1:1&max-bytes=0", 422, "max_bytes"),
         ("to=1:1&max-bytes=" + "9" * 400, 422, "max"),
-        ("to=social", 422, "is a set"),
+        ("to=social", 422, "got a set"),
         ("to=1:1&method=magic", 422, "method"),
         ("to=1:1&quality=0", 422, "quality"),
         ("to=1:1&format=exe", 422, "cannot write"),

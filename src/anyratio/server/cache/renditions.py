@@ -2,24 +2,25 @@
 
 import hashlib
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import NamedTuple
 
 from cachetools import LRUCache
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import Response
 
-from anyratio.core.request import FitRequest
 from anyratio.server.config import MEGA
 from anyratio.server.errors import make_unavailable_error
 from anyratio.server.photo_directory import PhotoDirectory, PhotoVersion
 from anyratio.server.responses import EncodedImage
-from anyratio.server.schemas import FitParameters
 from anyratio.server.service import SCENE_CACHE_FRACTION, Service
 
 _ENTRY_OVERHEAD_BYTES = 4_000  # the key and the JSON row
 _MAX_ATTEMPTS = 3
+
+Renderer = Callable[[PhotoVersion], EncodedImage]
 
 
 class Rendition(NamedTuple):
@@ -27,12 +28,14 @@ class Rendition(NamedTuple):
     etag: str  # from the content, so that replicas and restarts agree
 
 
+def _make_rendition(image: EncodedImage) -> Rendition:
+    digest = hashlib.sha256(image.data)
+    digest.update(repr(image.headers).encode())
+    return Rendition(image, f'"{digest.hexdigest()[:32]}"')
+
+
 def _estimate_bytes(rendition: Rendition) -> int:
     return len(rendition.image.data) + _ENTRY_OVERHEAD_BYTES
-
-
-def _make_key(photo: PhotoVersion, request: FitRequest, parameters: FitParameters) -> Hashable:
-    return photo, request, parameters.focus, *parameters.keep
 
 
 class RenditionCache:
@@ -50,42 +53,42 @@ class RenditionCache:
         with self._lock:
             return self._cache.get(key)
 
-    def _render(
-        self, photo: PhotoVersion, request: FitRequest, parameters: FitParameters
-    ) -> Rendition:
-        service = self._service
-        scene = service.scenes.get_or_analyze(
-            photo, lambda: service.analyze_photo(photo.path, request)
-        )
-        scene = service.apply_corrections(scene, parameters.parse_hints())
-        image = service.fit_scene(scene, request)
-        digest = hashlib.sha256(image.data)
-        digest.update(repr(image.headers).encode())
-        return Rendition(image, f'"{digest.hexdigest()[:32]}"')
-
-    def _render_and_store(
-        self, name: str, request: FitRequest, parameters: FitParameters
-    ) -> Rendition:
+    def _render_and_store(self, name: str, variant: Hashable, render: Renderer) -> Rendition:
         for _ in range(_MAX_ATTEMPTS):
             photo = self._directory.find_photo(name)
-            key = _make_key(photo, request, parameters)
             # An equal request may have been served while this one waited.
-            rendition = self._get_cached(key) or self._render(photo, request, parameters)
+            rendition = self._get_cached((photo, variant)) or _make_rendition(render(photo))
             if self._directory.find_photo(name) == photo:
                 if _estimate_bytes(rendition) <= self._cache.maxsize:
                     with self._lock:
-                        self._cache[key] = rendition
+                        self._cache[photo, variant] = rendition
                 return rendition
         raise make_unavailable_error(f"{name} keeps changing while it is read")
 
-    async def get_rendition(
-        self, http_request: Request, name: str, request: FitRequest, parameters: FitParameters
-    ) -> Rendition:
-        """Return the rendition of the photo at the relative path ``name``."""
+    async def get_response(
+        self, request: Request, name: str, variant: Hashable, render: Renderer
+    ) -> Response:
+        """Respond with a rendition, or with 304 if the client's copy is current.
+
+        Args:
+            request: The HTTP request.
+            name: The photo's relative path.
+            variant: Everything except the photo that determines the output of ``render``.
+            render: Called on a worker thread, on a cache miss.
+        """
         with self._directory.redact_root_path():
             # Outside the work queue, so that cache hits are served however full it is.
             photo = await run_in_threadpool(self._directory.find_photo, name)
-            cached = self._get_cached(_make_key(photo, request, parameters))
-            return cached or await self._service.run_job(
-                http_request, lambda: self._render_and_store(name, request, parameters)
+            image, etag = self._get_cached((photo, variant)) or await self._service.run_job(
+                request, lambda: self._render_and_store(name, variant, render)
             )
+        # A shared cache must not serve what requires a token.
+        scope = "private" if "authorization" in request.headers else "public"
+        max_age = self._service.config.max_age
+        headers = {"ETag": etag, "Cache-Control": f"{scope}, max-age={max_age}"}
+        client_etags = request.headers.get("if-none-match", "")
+        if etag in client_etags or client_etags == "*":
+            return Response(None, 304, image.headers | headers)
+        response = image.make_response(name)
+        response.headers.update(headers)
+        return response

@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 
 from anyratio.server.config import TOKEN_VARIABLE, ServerConfig, is_loopback, parse_ip_address
 from anyratio.server.signing import RENDITIONS_PREFIX, compute_signature
+from anyratio.server.thumbor.url import SIGNATURE_PATTERN, has_valid_signature
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::[0-9]+)?")
 # Basic makes a browser ask for the token and then send it with all of the page's requests.
@@ -37,6 +38,9 @@ def check_access(request: HTTPConnection, config: ServerConfig) -> None:
         expected = compute_signature(config.signing_key, request.scope["raw_path"] + b"?" + url)
         if not hmac.compare_digest(actual, expected.encode()):
             raise HTTPException(403, "the URL's signature is missing or wrong")
+    elif config.signing_key and config.thumbor and re.match(f"/{SIGNATURE_PATTERN}/", path):
+        if not has_valid_signature(request.scope["raw_path"], config.signing_key):
+            raise HTTPException(403, "the URL's thumbor signature is missing or wrong")
     elif config.token:
         raise HTTPException(401, "send the token as 'Authorization: Bearer TOKEN'", _CHALLENGE)
     else:

@@ -1,7 +1,6 @@
 """Images for ``<img src>``, made from the photos in the operator's directory."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Request
@@ -13,7 +12,9 @@ from anyratio.core.options import CROP_METHODS
 from anyratio.core.request import FitRequest
 from anyratio.server.cache.renditions import RenditionCache
 from anyratio.server.errors import describe_errors
-from anyratio.server.responses import IMAGE_RESPONSE
+from anyratio.server.negotiation import add_vary_header
+from anyratio.server.photo_directory import PhotoVersion
+from anyratio.server.responses import IMAGE_RESPONSE, EncodedImage
 from anyratio.server.schemas import Absent, FitParameters
 from anyratio.server.service import Service
 from anyratio.server.signing import RENDITIONS_PREFIX
@@ -24,9 +25,9 @@ class RenditionParameters(FitParameters):
     sig: str | Absent = Field(None, description="The signature, last in the query.")
 
 
-def _make_request(service: Service, parameters: FitParameters) -> FitRequest:
+def _make_request(service: Service, parameters: FitParameters, accept: str) -> FitRequest:
     """Restrict the request to cropping, unless the operator allows more."""
-    request = service.make_request(dict(parameters))
+    request = service.make_request(dict(parameters), accept=accept)
     if service.config.alter_renditions:
         return request
     options = request.plan
@@ -39,9 +40,9 @@ def _make_request(service: Service, parameters: FitParameters) -> FitRequest:
     return replace(request, plan=replace(options, alter=False))
 
 
-def create_rendition_router(service: Service, root: Path) -> APIRouter:
-    """Return the router that serves renditions of the photos under ``root``."""
-    router, cache, config = APIRouter(), RenditionCache(service, root), service.config
+def create_rendition_router(service: Service, cache: RenditionCache) -> APIRouter:
+    """Return the router that serves renditions of the photos in the served directory."""
+    router = APIRouter()
     route = RENDITIONS_PREFIX + "{path:path}"
     not_modified = {"description": "The image named by If-None-Match is still current."}
 
@@ -59,16 +60,15 @@ def create_rendition_router(service: Service, root: Path) -> APIRouter:
     ) -> Response:
         """Fit a photo from the served directory, applying the corrections saved beside it."""
         parameters = RenditionParameters.from_request(request)
-        fit_request = _make_request(service, parameters)
-        image, etag = await cache.get_rendition(request, path, fit_request, parameters)
-        # A shared cache must not serve what requires a token.
-        scope = "private" if "authorization" in request.headers else "public"
-        headers = {"ETag": etag, "Cache-Control": f"{scope}, max-age={config.max_age}"}
-        client_etags = request.headers.get("if-none-match", "")
-        if etag in client_etags or client_etags == "*":
-            return Response(None, 304, image.headers | headers)
-        response = image.make_response(path)
-        response.headers.update(headers)
-        return response
+        fit_request = _make_request(service, parameters, request.headers.get("accept", ""))
+
+        def render(photo: PhotoVersion) -> EncodedImage:
+            scene = service.analyze_stored_photo(photo, fit_request)
+            scene = service.apply_corrections(scene, parameters.parse_hints())
+            return service.fit_scene(scene, fit_request)
+
+        variant = fit_request, parameters.focus, *parameters.keep
+        response = await cache.get_response(request, path, variant, render)
+        return add_vary_header(response, parameters.format)
 
     return router

@@ -12,6 +12,7 @@ from anyratio.core.request import FitRequest
 from anyratio.core.scene import Scene
 from anyratio.image_io.encoding import encode_map
 from anyratio.server.errors import describe_errors
+from anyratio.server.negotiation import add_vary_header
 from anyratio.server.responses import IMAGE_RESPONSE, EncodedImage
 from anyratio.server.schemas import Absent, FitParameters, HintParameters
 from anyratio.server.service import Service, ServiceDependency
@@ -60,13 +61,14 @@ async def fit_upload(
 ) -> Response:
     """Fit a photo to one shape. The response is the file that `anyratio fit` would write."""
     parameters = FitParameters.from_request(request)
-    fit_request = service.make_request(dict(parameters))
+    fit_request = service.make_request(dict(parameters), accept=request.headers.get("accept", ""))
 
     def run_job() -> EncodedImage:
         scene = _load_scene(service, parameters, image, subject, fit_request)
         return service.fit_scene(scene, fit_request)
 
-    return (await service.run_job(request, run_job)).make_response(image.filename)
+    response = (await service.run_job(request, run_job)).make_response(image.filename)
+    return add_vary_header(response, parameters.format)
 
 
 @router.post(

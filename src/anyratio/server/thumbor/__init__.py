@@ -1,0 +1,1 @@
+"""The URL scheme of thumbor, served from the photo directory."""
