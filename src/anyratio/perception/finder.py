@@ -1,6 +1,5 @@
 """The subject network, run by ONNX Runtime."""
 
-import weakref
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,11 +26,11 @@ from anyratio.perception.preprocess import (
 from anyratio.runtime import resources
 
 DEFAULT_FINDER_DIRECTORY = WEIGHTS_DIRECTORY / "subject"
-_MOST_THREADS = 4  # a network this small gains nothing from more
+_MAX_THREADS = 4  # a network this small gains nothing from more
 _GRID_CLASS_COUNTS = {"objects": HEAD, "heads": FACE - HEAD, "faces": 1}
 
 
-class InferencePass(NamedTuple):
+class _InferencePass(NamedTuple):
     """One run of the network; ``compute_flip_weights`` says which runs an image needs."""
 
     weight: float
@@ -40,40 +39,39 @@ class InferencePass(NamedTuple):
 
 
 class OnnxFinder:
-    """A SubjectFinder from a folder that ``anyratio lab export-subject`` wrote."""
+    """A SubjectFinder from a directory of exported weights.
+
+    Args:
+        folder: The directory; by default that of the shipped weights.
+        threads: The maximum number of threads; by default the process's budget.
+
+    Raises:
+        ModelError: If the weights are missing, damaged or not a subject finder's.
+    """
 
     def __init__(
         self, folder: Path | str = DEFAULT_FINDER_DIRECTORY, threads: int | None = None
     ) -> None:
         with open_model_description(folder, "subject finder") as description:
             self._side, self._face_threshold = description["side"], description["face_threshold"]
-            threads = min(threads or resources.get_thread_count(), _MOST_THREADS)
+            threads = min(threads or resources.get_thread_count(), _MAX_THREADS)
             self._session = open_verified_session(folder, "model.onnx", description, threads)
-            self.checksum: str = description["sha256"]
-        self._feature_passes: dict[int, list[InferencePass]] = {}  # by the id of a live array
 
-    def _run_passes(self, rgb: Pixels) -> list[InferencePass]:
+    def _run_passes(self, rgb: Pixels) -> list[_InferencePass]:
         size = compute_network_size((rgb.shape[1], rgb.shape[0]), self._side)
         pixels = make_network_input(Image.fromarray(rgb), size)
-        names = [output.name for output in self._session.get_outputs()]
+        names = [output.name for output in self._session.get_outputs() if output.name != "features"]
         passes = []
         for weight, is_mirrored in compute_flip_weights(pixels[..., 1]):
             batch = np.ascontiguousarray(pixels[None, :, ::-1] if is_mirrored else pixels[None])
             outputs = zip(names, self._session.run(names, {"pixels": batch}), strict=True)
-            passes.append(InferencePass(weight, is_mirrored, {k: v[0] for k, v in outputs}))
+            passes.append(_InferencePass(weight, is_mirrored, {k: v[0] for k, v in outputs}))
         return passes
 
     def __call__(self, rgb: Pixels) -> Findings:
         """Analyze ``(H, W, 3)`` sRGB bytes. Version 1 weights find no objects or heads."""
         passes, size = self._run_passes(rgb), (rgb.shape[1], rgb.shape[0])
-        outputs = {
-            name: _blend_output(name, passes) for name in passes[0].outputs if name != "features"
-        }
-        if "features" in passes[0].outputs and not rgb.flags.writeable:
-            self._feature_passes[id(rgb)] = [
-                p._replace(outputs={"features": p.outputs["features"]}) for p in passes
-            ]
-            weakref.finalize(rgb, self._feature_passes.pop, id(rgb), None)
+        outputs = {name: _blend_output(name, passes) for name in passes[0].outputs}
         text = outputs["text"]
         if "watermark" in outputs:
             text = np.minimum(text, -outputs["watermark"])
@@ -85,15 +83,8 @@ class OnnxFinder:
             build_detections(outputs) if "objects" in outputs else None,
         )
 
-    def compute_feature_passes(self, rgb: Pixels) -> list[InferencePass]:
-        """Return the passes over ``rgb``, each with ``outputs["features"]`` at stride 16.
 
-        A read-only array that this finder has analyzed, such as a scene's proxy, needs no new pass.
-        """
-        return self._feature_passes.get(id(rgb)) or self._run_passes(rgb)
-
-
-def _blend_output(name: str, passes: list[InferencePass]) -> FloatArray:
+def _blend_output(name: str, passes: list[_InferencePass]) -> FloatArray:
     """Return the weighted mean of one output, in the orientation of the image itself."""
     terms = []
     for weight, is_mirrored, outputs in passes:
@@ -101,9 +92,8 @@ def _blend_output(name: str, passes: list[InferencePass]) -> FloatArray:
         if is_mirrored and name in _GRID_CLASS_COUNTS:
             values = mirror_grid(values, _GRID_CLASS_COUNTS[name])
         elif is_mirrored:
-            values = (values[list(MIRRORED_KEYPOINTS)] if name == "keypoints" else values)[
-                ..., ::-1
-            ]
+            values = values[list(MIRRORED_KEYPOINTS)] if name == "keypoints" else values
+            values = values[..., ::-1]
         terms.append(weight * values)
     return np.asarray(np.sum(terms, axis=0))
 
@@ -111,6 +101,6 @@ def _blend_output(name: str, passes: list[InferencePass]) -> FloatArray:
 _load = cache_per_directory(OnnxFinder)
 
 
-def load_finder(folder: Path | None = None) -> OnnxFinder:
-    """The shipped network or the one in ``folder``, loaded once for the process."""
-    return _load(folder or DEFAULT_FINDER_DIRECTORY)
+def load_finder(directory: Path | None = None) -> OnnxFinder:
+    """Return the shipped network or the one in ``directory``, loaded once for the process."""
+    return _load(directory or DEFAULT_FINDER_DIRECTORY)
