@@ -131,6 +131,7 @@ def find_inputs(
     paths: Iterable[str | StoragePath | Input],
     output_directory: StoragePath,
     listed_paths: Iterable[str] = (),
+    suffixes: tuple[str, ...] = PHOTO_SUFFIXES,
 ) -> InputSet:
     """Collect the photos to process.
 
@@ -138,11 +139,12 @@ def find_inputs(
         paths: Files, which are always inputs, and directories, which are searched recursively.
         output_directory: Results in it are not inputs.
         listed_paths: Like `paths`, but hidden files, sidecars and results are ignored.
+        suffixes: Of the files in a directory that are inputs.
 
     Returns:
         The inputs in order. An unreadable or empty directory is an input with an `error`.
     """
-    search, paths = _InputSearch(output_directory), list(paths)
+    search, paths = _InputSearch(output_directory, suffixes), list(paths)
     for path in paths:
         if isinstance(path, Input):
             search.inputs.add(*path)
@@ -178,8 +180,8 @@ def _list_directory(directory: StoragePath) -> list[tuple[str, bool]]:
 
 
 class _InputSearch:
-    def __init__(self, output_directory: StoragePath) -> None:
-        self.inputs = InputSet()
+    def __init__(self, output_directory: StoragePath, suffixes: tuple[str, ...]) -> None:
+        self.inputs, self._suffixes = InputSet(), suffixes
         self._output_path = _resolve_path(output_directory)
         self._journal = Journal(output_directory)
 
@@ -216,7 +218,7 @@ class _InputSearch:
             or _is_ignored(path.name, is_directory=False)
         ):
             self.inputs.ignored_count += 1
-        elif isinstance(path, S3Path) and path.name.lower().endswith(PHOTO_SUFFIXES):
+        elif isinstance(path, S3Path) and path.name.lower().endswith(self._suffixes):
             self.inputs.add(path, ".")  # a HEAD request for each of a million objects takes hours
         else:
             self.add_argument(path)
@@ -255,7 +257,7 @@ class _InputSearch:
                     )
             elif any(journal.is_unmodified_result(route + name) for journal, route in journals):
                 continue
-            elif name.lower().endswith(PHOTO_SUFFIXES):
+            elif name.lower().endswith(self._suffixes):
                 path = directory / name if isinstance(directory, S3Path) else prefix + name
                 yield path, subdirectory, None
             else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import Formatter
 
 from anyratio.core.errors import UsageError
-from anyratio.core.formats import PHOTO_SUFFIXES
+from anyratio.core.formats import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 from anyratio.core.geometry import Size
 from anyratio.core.target import Target
 
@@ -42,7 +42,7 @@ class Template:
             raise make_error("must contain {stem} once, so that each photo has its own name")
         if len(targets) > 1 and not {"target", "width", "height"} & set(names):
             raise make_error("must contain {target}, {width} or {height} to tell the targets apart")
-        if text.lower().endswith(PHOTO_SUFFIXES):
+        if text.lower().endswith(PHOTO_SUFFIXES + VIDEO_SUFFIXES):
             raise make_error("ends in a file suffix; omit it, and set it with --format")
         if any(not part or part.startswith(".") for part in text.split("/")):
             raise make_error("must name a visible file inside the output directory")

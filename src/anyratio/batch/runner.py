@@ -2,9 +2,11 @@
 
 import base64
 import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -55,7 +57,7 @@ class Run:
         with_report: Write report.html after the last input.
         force: Redo finished work.
         resumable: If False, this run skips nothing, and no later run skips its work.
-        timeout: Seconds for each photo. Defaults to `job.get_default_timeout()`.
+        timeout: Seconds for each input. Defaults to `job.choose_timeout`.
         notify: Receives warnings, one line each.
 
     Attributes:
@@ -82,7 +84,7 @@ class Run:
         self._inputs = inputs if isinstance(inputs, InputSet) else InputSet(inputs)
         self._directory = OutputDirectory(output_directory, self._inputs)
         self._tracker = ResumeTracker(job, self._directory, force=force or not resumable)
-        self._resumable, self._timeout = resumable, timeout or job.get_default_timeout()
+        self._resumable, self._timeout = resumable, timeout
         self._report = RunReport(self._directory) if with_report else None
         self.edited, self.numbered, self.removed, self.outdated = (FileCounter() for _ in range(4))
         self.report_path: StoragePath | None = None
@@ -183,7 +185,22 @@ class Run:
         if isinstance(workers, Cluster):
             yield from workers.run_tasks(executor, tasks, task_count, is_remote=is_remote)
             return
-        executor = replace(executor, record_ownership=self._directory.record_ownership)
+        with _reserve_spool_directory() as spool_directory:
+            executor = replace(
+                executor,
+                job=self._job.bind_spool_directory(spool_directory),
+                record_ownership=self._directory.record_ownership,
+            )
+            yield from self._run_local_tasks(executor, tasks, task_count, workers, is_remote)
+
+    def _run_local_tasks(
+        self,
+        executor: TaskExecutor,
+        tasks: Iterator[Task],
+        task_count: int,
+        workers: int | None,
+        is_remote: bool,
+    ) -> Generator[TaskResult]:
         core_count = min(workers or resources.get_thread_count(), resources.get_thread_count())
         if len(self._inputs) == 1:
             local.configure_process(core_count)
@@ -212,6 +229,7 @@ class Run:
             if output.files:
                 with report_write_error(item, output):
                     files = directory.write(item, output, ownership, siblings)
+                storage.remove_spooled_files(output.files.values())
                 siblings += files
             elif not has_recorded_ownership:
                 for file in files:
@@ -295,6 +313,16 @@ class Run:
         if self._report:
             self._report.add_input(rows, result.records, result.source_preview)
         return rows
+
+
+@contextmanager
+def _reserve_spool_directory() -> Iterator[Path]:
+    """Yield an unused temporary path, and remove whatever a job has created there."""
+    directory = Path(tempfile.gettempdir(), f"anyratio-{os.urandom(8).hex()}")
+    try:
+        yield directory
+    finally:
+        shutil.rmtree(directory, ignore_errors=True)
 
 
 def _list_skipped_records(state: ResumeState) -> list[ResultRecord]:

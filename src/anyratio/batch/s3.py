@@ -4,10 +4,11 @@ import os
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from pathlib import PurePath, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, Self
 
 from anyratio.core.errors import UsageError, make_missing_extra_error
+from anyratio.runtime.atomic_write import copy_content
 
 _SCHEME = "s3://"
 _ENDPOINT_VARIABLES = "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"
@@ -113,14 +114,14 @@ class S3Path:
         with self._filesystem.open_input_stream(self.key, compression=None) as stream:
             return stream.read()
 
-    def write_bytes(self, data: bytes) -> None:
+    def write_bytes(self, data: bytes | Path) -> None:
         """Upload atomically, with the content type that the suffix implies."""
         import mimetypes
 
         content_type = mimetypes.guess_type("x" + PurePosixPath(self.name).suffix, strict=False)[0]
         metadata = {"Content-Type": content_type} if content_type else None
         with self._filesystem.open_output_stream(self.key, None, metadata=metadata) as stream:
-            stream.write(data)
+            copy_content(data, stream)
 
     def unlink(self) -> None:
         self._filesystem.delete_file(self.key)

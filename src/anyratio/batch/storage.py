@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from anyratio.batch.s3 import S3Path
@@ -11,6 +12,7 @@ from anyratio.core.errors import OutputError
 from anyratio.runtime.atomic_write import write_atomic
 
 StoragePath = Path | S3Path
+FileContent = bytes | Path  # a `Path` is a spooled file, too large to hold in memory
 FileStamp = list[int]  # size in bytes, then timestamps; a list, to compare equal after JSON
 
 
@@ -28,6 +30,20 @@ def parse_storage_path(text: str | StoragePath) -> StoragePath:
 def compute_digest(data: bytes) -> str:
     """Return the first 128 bits of the SHA-256 of `data`, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def compute_content_digest(content: FileContent) -> str:
+    """Return the digest of bytes, or of a spooled file."""
+    if isinstance(content, Path):
+        return compute_file_digest(content) or ""
+    return compute_digest(content)
+
+
+def remove_spooled_files(contents: Iterable[FileContent]) -> None:
+    """Free the disk space of the spooled files among `contents`."""
+    for content in contents:
+        if isinstance(content, Path):
+            content.unlink(missing_ok=True)
 
 
 def compute_file_digest(path: StoragePath) -> str | None:
@@ -65,7 +81,7 @@ def make_write_error(path: StoragePath | str, error: OSError) -> OutputError:
     return error_type(f"cannot write {path}: {error.strerror or error}")
 
 
-def write_file(path: StoragePath, data: bytes, *, replace: bool = True) -> bool:
+def write_file(path: StoragePath, data: FileContent, *, replace: bool = True) -> bool:
     """Write `data` atomically.
 
     Returns:

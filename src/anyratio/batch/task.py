@@ -72,6 +72,14 @@ class _PreviewJob(Job):
 
     def __call__(self, path: Path) -> JobResult:
         outputs = []
+        if frame_count := self.rows[0].get("frame_count"):
+            from anyratio.batch.jobs.clip import make_clip_preview
+
+            for row in self.rows:
+                with fetch_local_copy(storage.parse_storage_path(row["output"]), {}) as result_path:
+                    preview = previews.Preview(make_clip_preview(result_path, frame_count), None)
+                outputs.append(JobOutput("", row, {}, preview))
+            return JobResult(outputs, make_clip_preview(path, frame_count))
         for row in self.rows:
             read_output = storage.parse_storage_path(row["output"]).read_bytes
             outputs.append(JobOutput("", row, {}, previews.load_result_preview(row, read_output)))
@@ -96,14 +104,15 @@ def make_input_failure(job: Job, item: Input, error: str) -> JobResult:
     return result
 
 
-def compute_input(job: Job, item: Input, timeout: float) -> JobResult:
+def compute_input(job: Job, item: Input, timeout: float | None) -> JobResult:
     """Run `job` on `item` in this process, within `timeout` seconds, and write nothing."""
     if item.error:
         return make_input_failure(job, item, item.error)
     try:
         corrections = load_s3_corrections(item.path) if isinstance(item.path, S3Path) else {}
         with fetch_local_copy(item.path, corrections) as path:
-            return _restore_input_name(compute_in_process(job, path, timeout), path, item.name)
+            result = compute_in_process(job, path, timeout or job.choose_timeout(path))
+            return _restore_input_name(result, path, item.name)
     except OSError as error:
         return make_input_failure(job, item, format_error(item.name, error))
 
@@ -125,7 +134,7 @@ class TaskExecutor:
 
     job: Job
     output_directory: StoragePath
-    timeout: float
+    timeout: float | None  # seconds; None lets the job choose
     record_ownership: Callable[[Ownership, str, str, str], None] | None = None
 
     def run_task(self, task: Task, compute: ComputeFunction) -> TaskResult:
@@ -134,10 +143,11 @@ class TaskExecutor:
         try:
             with fetch_local_copy(item.path, task.state.corrections) as path:
                 size_and_mtime = (storage.get_stamp(path) or [])[:2]
+                timeout = self.timeout or self.job.choose_timeout(path)
                 if task.parts:
-                    result = _restore_input_name(compute(job, path, self.timeout), path, item.name)
+                    result = _restore_input_name(compute(job, path, timeout), path, item.name)
                 if task.preview_rows:
-                    preview_result = compute(_PreviewJob(task.preview_rows), path, self.timeout)
+                    preview_result = compute(_PreviewJob(task.preview_rows), path, timeout)
                 if any(not output.row["error"] for output in result.outputs):
                     digest = storage.compute_file_digest(path)
                     if (storage.get_stamp(path) or [])[:2] != size_and_mtime:
@@ -158,10 +168,11 @@ class TaskExecutor:
             return self.job.identifies_by_path or is_same_photo(record.signature, result.signature)
         # A version 1 record has no signature, so compare one of its results with the new one.
         for file, output in itertools.product(record.list_files(), result.outputs):
-            if file.label == output.label and output.files:
+            new_data = next(iter(output.files.values()), None)
+            if file.label == output.label and isinstance(new_data, bytes):
                 with suppress(OSError, Image.DecompressionBombError):
                     old_data = (self.output_directory / file.name).read_bytes()
-                    both = old_data, next(iter(output.files.values()))
+                    both = old_data, new_data
                     images = (Image.open(io.BytesIO(data)).convert("RGB") for data in both)
                     return is_same_photo(*(compute_signature(np.asarray(x)) for x in images))
         return False
@@ -182,6 +193,7 @@ class TaskExecutor:
                     is_ownership_complete=False,
                 )
             if files is not None:
+                storage.remove_spooled_files(output.files.values())
                 task_result.written[index], outputs[index] = files, output._replace(files={})
 
     def run_tasks(

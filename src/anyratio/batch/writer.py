@@ -72,7 +72,7 @@ def write_output(
         OutputError: A file cannot be written.
     """
     files = {stem + suffix: data for suffix, data in output.files.items()}
-    digests = {name: compute_digest(data) for name, data in files.items()}
+    digests = {name: storage.compute_content_digest(data) for name, data in files.items()}
 
     def find_existing(names: Iterable[str]) -> dict[str, str]:
         pairs = ((name, storage.compute_file_digest(directory / name)) for name in names)
@@ -153,7 +153,9 @@ class OutputDirectory:
             compute_owner(x, label) for x in (ownership.identity, ownership.route)
         )
         owners = {owner, route_owner} if ownership.has_version_1_record else {owner}
-        digests = {suffix: compute_digest(data) for suffix, data in output.files.items()}
+        digests = {
+            suffix: storage.compute_content_digest(data) for suffix, data in output.files.items()
+        }
         new_files: set[tuple[str, str]] = set()
 
         def is_owned(name: str, digest: str) -> bool:

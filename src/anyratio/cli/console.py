@@ -7,7 +7,9 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -15,6 +17,7 @@ from anyratio.batch.discovery import InputSet, find_inputs
 from anyratio.batch.executors.local import has_abandoned_job
 from anyratio.batch.executors.ray import Cluster
 from anyratio.batch.jobs.base import Job, Row
+from anyratio.batch.progress import listen_for_progress
 from anyratio.batch.runner import Run
 from anyratio.batch.storage import StoragePath, parse_storage_path
 from anyratio.cli import pipes
@@ -33,19 +36,34 @@ def print_stderr(message: str) -> None:
 
 @contextmanager
 def _show_progress(total: int) -> Iterator[Callable[[], None]]:
-    if total == 1 or not sys.stderr.isatty():
+    """Yield a function that counts one input. A single input has a bar only if its job reports."""
+    if not sys.stderr.isatty():
         yield lambda: None
         return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    with ExitStack() as stack:
 
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    console = Console(stderr=True, soft_wrap=True)
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
-        task = bar.add_task("Photos", total=total)
-        yield lambda: bar.advance(task)
+        @cache
+        def start_bar() -> tuple[Any, Any]:
+            from rich.console import Console
+            from rich.progress import MofNCompleteColumn, Progress
+
+            columns = *Progress.get_default_columns(), MofNCompleteColumn()
+            console = Console(stderr=True, soft_wrap=True)
+            bar = Progress(
+                *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+            )
+            return stack.enter_context(bar), bar.add_task("Photos", total=total)
+
+        def show_stage(stage: str, completed: float, stage_total: float | None) -> None:
+            bar, task = start_bar()
+            bar.update(task, description=stage, completed=completed, total=stage_total)
+
+        if total == 1:
+            stack.enter_context(listen_for_progress(show_stage))
+            yield lambda: None
+        else:
+            bar, task = start_bar()
+            yield lambda: bar.advance(task)
 
 
 class _RunSummary:
@@ -199,19 +217,22 @@ def run_and_report(
         raise UsageError("a cluster cannot reach standard input or output")
     if timeout is not None and not timeout > 0:
         raise UsageError(f"--timeout must be > 0, got {timeout}")
-    if str(output).lower().endswith(PHOTO_SUFFIXES) and not os.path.isdir(output):  # noqa: PTH112
+    is_file_name = str(output).lower().endswith(job.input_suffixes)
+    if is_file_name and not os.path.isdir(output):  # noqa: PTH112
         raise UsageError(
             f"-o must be a directory, got the file name {output}; for one file use -o - > {output}"
         )
     summary, directory = _RunSummary(), parse_storage_path(output)
     with _handle_termination(), ExitStack() as stack:
         listed_paths = pipes.read_list_file(list_file) if list_file else ()
-        inputs = find_inputs(pipes.spool_pipes(paths, stack), directory, listed_paths)
+        inputs = find_inputs(
+            pipes.spool_pipes(paths, stack), directory, listed_paths, job.input_suffixes
+        )
         if not inputs:
             return print_stderr(f"{list_file}: the list names no photos, so there is nothing to do")
         _warn_of_unmatched_corrections(inputs, paths)
         if output == PIPE:
-            row = pipes.send_to_stdout(job, inputs, timeout or job.get_default_timeout())
+            row = pipes.send_to_stdout(job, inputs, timeout)
             summary.add_rows([row])
             summary.print_notes()
         else:

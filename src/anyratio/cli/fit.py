@@ -27,7 +27,7 @@ from anyratio.config.targets import load_targets, resolve_targets
 from anyratio.core.coordinates import parse_numbers
 from anyratio.core.errors import UsageError
 from anyratio.core.fills import reject_custom_fill
-from anyratio.core.formats import parse_format
+from anyratio.core.formats import VideoFormat, parse_format
 from anyratio.core.options import EncodeOptions, Limits, PlanOptions
 from anyratio.planning.planner import MAX_ALTERNATIVES
 
@@ -64,6 +64,7 @@ def fit(
         list[str] | None,
         Option(help="jpg, png, webp, avif, gif or tif, or several.  [default: the source's]"),
     ] = None,
+    video_format: Annotated[VideoFormat, Option(help="The container for clips.")] = "mp4",
     alternatives: Annotated[
         int, Option(min=1, max=MAX_ALTERNATIVES, help="Up to this many different crops.")
     ] = 1,
@@ -103,7 +104,7 @@ def fit(
     timeout: Timeout = None,
     **options: Any,
 ) -> None:
-    """Fit photos to one or more shapes."""
+    """Fit photos and video clips to one or more shapes."""
     catalog = load_targets(targets_file)
     targets = resolve_targets(target_specs, catalog)
     plan_options = PlanOptions.from_external(options)
@@ -132,6 +133,7 @@ def fit(
         save_masks=invented_mask,
         copy_captions=copy_captions,
         template=Template.parse(name_template, targets[:1] if plan_options.nearest else targets),
+        video_format=video_format,
         with_previews=report,
     )
     job.make_requests()  # rejects invalid arguments before any work

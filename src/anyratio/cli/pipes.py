@@ -68,7 +68,7 @@ def write_stdout(stream: IO[AnyStr], data: AnyStr) -> None:
         raise OutputError(f"cannot write to standard output: {error.strerror}") from error
 
 
-def send_to_stdout(job: Job, inputs: InputSet, timeout: float) -> Row:
+def send_to_stdout(job: Job, inputs: InputSet, timeout: float | None) -> Row:
     """Write the only result of the only input to standard output, and return its row."""
     message = "standard output takes one image, from one photo; give -o DIR for more"
     if len(inputs) > 1 or len(job.get_parts()) > 1:
@@ -80,5 +80,7 @@ def send_to_stdout(job: Job, inputs: InputSet, timeout: float) -> Row:
     if not output.row["error"]:
         if others or len(output.files) != 1:
             raise UsageError(message)
-        write_stdout(sys.stdout.buffer, next(iter(output.files.values())))
+        (data,) = output.files.values()
+        assert isinstance(data, bytes)  # the job has no spool directory
+        write_stdout(sys.stdout.buffer, data)
     return output.row

@@ -10,6 +10,7 @@ from anyratio.batch.executors.local import configure_process
 from anyratio.cli.console import print_stderr
 from anyratio.cli.options import add_option_groups
 from anyratio.core.errors import OutputError, UsageError
+from anyratio.core.formats import is_video_file
 from anyratio.core.options import EncodeOptions, Limits
 from anyratio.core.plan import Plan
 from anyratio.core.target import Target
@@ -22,7 +23,7 @@ from anyratio.runtime import resources
 @add_option_groups(EncodeOptions, Limits, exclude=["format", "max_ratio"])
 def render(
     plan: Annotated[Path, Argument(exists=True, dir_okay=False, help="From 'fit --save-plans'.")],
-    photo: Annotated[Path, Argument(help="The plan's photo, at any size.")],
+    photo: Annotated[Path, Argument(help="The plan's photo or clip, at any size.")],
     out: Annotated[Path, Option("--out", "-o", metavar="FILE", help="A new file.")],
     mask: Annotated[
         bool, Option("--mask", help="PHOTO is a mask: keep its values, paint nothing.")
@@ -33,15 +34,22 @@ def render(
     """Render a saved plan, which may have been edited."""
     configure_process(resources.get_thread_count())
     max_pixels = Limits.from_external(options).max_pixels
+    from anyratio.video.api import VideoPlan, apply_video_plan
+
     try:
-        loaded = Plan.from_json(plan.read_bytes())
+        loaded = (VideoPlan if is_video_file(photo) else Plan).from_json(plan.read_bytes())
     except UsageError as error:
         raise UsageError(f"{plan}: {error}") from error
     if fill_value and not mask:
         raise UsageError("--fill-value needs --mask")
     if out.exists():
         raise OutputError(f"cannot write {out}: it already exists")
-    if not mask:
+    if isinstance(loaded, VideoPlan):
+        if mask:
+            raise UsageError(f"--mask needs an image, got the clip {photo}")
+        for flag in apply_video_plan(photo, loaded, out, max_pixels=max_pixels).review:
+            print_stderr(f"note: {flag}")
+    elif not mask:
         result = api.apply_plan(photo, loaded, max_pixels=max_pixels)
         encode_options = EncodeOptions.from_external(options | {"format": out.suffix or out.name})
         result = apply_output_constraints(result, Target("free", None), encode_options)

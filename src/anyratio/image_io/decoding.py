@@ -11,7 +11,7 @@ from typing import IO
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from anyratio.core.errors import LimitError, PhotoError, UsageError
-from anyratio.core.formats import ANIMATED_FORMATS
+from anyratio.core.formats import ANIMATED_FORMATS, VIDEO_SIGNATURE
 from anyratio.core.limits import compute_pixel_cost, validate_source_size
 
 _READABLE_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "AVIF")
@@ -33,6 +33,10 @@ def open_image(file: IO[bytes]) -> Image.Image:
             validate_source_size(struct.unpack(">II", sides), 1, _MAX_AVIF_PIXELS)
         if header.startswith((b"II*\0", b"MM\0*")):
             _raise_tiff_error(file)
+        if VIDEO_SIGNATURE.match(header):
+            raise ValueError(
+                "a video clip, not a photo; only 'anyratio fit' and fit_video accept clips"
+            ) from None
         if not _HEIF_SIGNATURE.match(header):
             raise
         try:

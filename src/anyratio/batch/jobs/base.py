@@ -7,7 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from anyratio.batch.fingerprint import compute_software_fingerprint
 from anyratio.batch.signature import Signature
+from anyratio.batch.storage import FileContent
 from anyratio.core.errors import AnyratioError
+from anyratio.core.formats import PHOTO_SUFFIXES
 from anyratio.report import Preview
 
 Row = dict[str, Any]  # one JSON line; every job's rows have "input", "output" and "error"
@@ -18,7 +20,7 @@ WORKER_BYTES = 200 << 20  # an idle worker with its models loaded
 class JobOutput(NamedTuple):
     label: str  # an output replaces only files with the same source and label
     row: Row
-    files: dict[str, bytes]  # by the name suffix after the stem; the first is the row's "output"
+    files: dict[str, FileContent]  # by the suffix after the stem; the first is the row's "output"
     preview: Preview | None = None
     invalidates: Sequence[str] = ()  # suffixes of files to remove if the first file changes
     prefix: str = ""  # the text before the stem
@@ -39,6 +41,7 @@ class Job(ABC):
 
     # If True, any new content at a path replaces the results of the old content.
     identifies_by_path: ClassVar[bool] = False
+    input_suffixes: ClassVar[tuple[str, ...]] = PHOTO_SUFFIXES  # of a directory's files to process
 
     @abstractmethod
     def __call__(self, path: Path) -> JobResult:
@@ -54,6 +57,10 @@ class Job(ABC):
 
     def select_parts(self, parts: Collection[str]) -> Self:
         """Return a job that computes only `parts`."""
+        return self
+
+    def bind_spool_directory(self, directory: Path) -> Self:
+        """Return a job that may create `directory`, and put large outputs there as files."""
         return self
 
     def get_dependencies(self, path: Path) -> Sequence[Path]:
@@ -75,6 +82,10 @@ class Job(ABC):
     def get_default_timeout(self) -> float:
         """Return the seconds allowed for one photo."""
         return len(self.get_parts()) * (3600 if self.requires_gpu else 60) + 240
+
+    def choose_timeout(self, path: Path) -> float:
+        """Return the seconds allowed for the file at `path`, unless the user sets a timeout."""
+        return self.get_default_timeout()
 
     @property
     def requires_gpu(self) -> bool:

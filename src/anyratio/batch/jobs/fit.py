@@ -12,7 +12,13 @@ from anyratio.batch.naming import Template
 from anyratio.batch.signature import compute_signature
 from anyratio.core.errors import AnyratioError
 from anyratio.core.fills import get_fill_spec
-from anyratio.core.formats import FORMAT_SUFFIXES
+from anyratio.core.formats import (
+    FORMAT_SUFFIXES,
+    PHOTO_SUFFIXES,
+    VIDEO_SUFFIXES,
+    VideoFormat,
+    is_video_file,
+)
 from anyratio.core.options import EncodeOptions, Limits, PlanOptions
 from anyratio.core.request import FitRequest
 from anyratio.core.scene import Scene
@@ -33,6 +39,7 @@ _EMPTY_FIELDS = dict.fromkeys([
 ])  # fmt: skip
 _PLAN_SUFFIX, _MASK_SUFFIX = ".plan.json", ".invented.png"
 _CAPTION_SUFFIXES = ".txt", ".caption"
+_CLIP_TIMEOUT_SECONDS = 24 * 3600
 _NEAREST_PART = "nearest"  # the choice depends on all targets, so they resume as one
 # A worker's peak memory, measured on camera photos. `auto` may choose any of the others.
 _BYTES_PER_PIXEL = {"crop": 8, "carve": 13, "retarget": 26, "extend": 36, "auto": 36}
@@ -66,7 +73,11 @@ class FitJob(Job):
     save_masks: bool = False
     copy_captions: bool = False
     template: Template = field(default_factory=Template)
+    video_format: VideoFormat = "mp4"
     with_previews: bool = field(default=False, compare=False)
+    spool_directory: Path | None = field(default=None, compare=False)
+
+    input_suffixes = PHOTO_SUFFIXES + VIDEO_SUFFIXES
 
     def make_requests(self) -> dict[str, FitRequest]:
         """Return each part's request, in the first format. Raise UsageError if one is invalid."""
@@ -78,6 +89,13 @@ class FitJob(Job):
         }
 
     def __call__(self, path: Path) -> JobResult:
+        if is_video_file(path):
+            from anyratio.video.api import require_video_extra
+
+            require_video_extra()
+            from anyratio.batch.jobs.clip import fit_clip
+
+            return fit_clip(self, path)
         photo, failures = Photo(path, self.limits.max_pixels), []
         requests = self.make_requests()
         for part, request in requests.items():
@@ -177,6 +195,12 @@ class FitJob(Job):
         if self.settings.nearest:
             return self
         return replace(self, targets=tuple(t for t in self.targets if t.name in parts))
+
+    def bind_spool_directory(self, directory: Path) -> Self:
+        return replace(self, spool_directory=directory)
+
+    def choose_timeout(self, path: Path) -> float:
+        return _CLIP_TIMEOUT_SECONDS if is_video_file(path) else self.get_default_timeout()
 
     def list_companion_names(self, photo_name: str) -> list[str]:
         stem = Path(photo_name).stem

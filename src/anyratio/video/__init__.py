@@ -1,0 +1,1 @@
+"""Reframing of video clips. The modules that import PyAV are loaded on first use."""

@@ -1,0 +1,117 @@
+"""Detects cuts, fades and black bars."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anyratio.core.geometry import AXES, Axis
+from anyratio.imageops.arrays import FloatArray
+from anyratio.video.color import Planes
+
+THUMBNAIL_SOURCE_SIZE = 128, 72  # its chroma planes have the thumbnail's size
+
+# Differences are in 8-bit levels: the mean over each plane, summed over the planes.
+_MIN_CUT_DIFFERENCE = 16
+_MIN_CUT_RATIO = 2.5  # to the mean of the recent differences
+_MAX_CUT_CORRELATION = 0.85  # a flash or a fade changes levels, but preserves structure
+_RECENT_FRAME_COUNT = 8
+_MIN_SHOT_FRAME_COUNT = 3
+_MAX_BLANK_CONTRAST = 1.5  # standard deviation, summed over the planes
+_FADE_CONTRAST_RATIO = 0.12  # of the recent peak contrast
+_PEAK_DECAY = 0.98  # for each frame
+
+_MAX_BLACK_LEVEL = 12  # above the range's black
+_MAX_BAR_COVERAGE = 0.02  # the fraction of a bar's line that may be noise
+_MIN_EDGE_COVERAGE = 0.6  # the fraction of the picture's first line that must be above black
+_MIN_BAR_FRACTION = 0.01
+_EDGE_LINE_COUNT = 4
+
+
+def make_thumbnail(planes: Planes) -> FloatArray:
+    """Return (3, 36, 64) 8-bit levels from planes of ``THUMBNAIL_SOURCE_SIZE``."""
+    luma = planes[0].astype(np.float32)
+    luma = luma[::2] + luma[1::2]
+    thumbnail = np.stack([(luma[:, ::2] + luma[:, 1::2]) / 4, *planes[1:]], dtype=np.float32)
+    return thumbnail if planes[0].itemsize == 1 else thumbnail / 4
+
+
+class ShotDetector:
+    """Compares consecutive thumbnails.
+
+    Attributes:
+        is_blank: Whether the last frame shows nothing, as in the middle of a fade.
+    """
+
+    def __init__(self) -> None:
+        self.is_blank = False
+        self._previous: FloatArray | None = None
+        self._differences: deque[float] = deque(maxlen=_RECENT_FRAME_COUNT)
+        self._peak_contrast = 0.0
+        self._visible_count = 0  # frames of this shot that are not blank
+
+    def detect_boundary(self, thumbnail: FloatArray) -> bool:
+        """Return whether the next frame starts a shot, by a cut or by ending a blank interval."""
+        previous, was_blank = self._previous, self.is_blank
+        contrast = float(thumbnail.std((1, 2)).sum())
+        self._previous = thumbnail
+        self._peak_contrast = max(contrast, _PEAK_DECAY * self._peak_contrast)
+        # The hysteresis gives a slow fade one boundary.
+        threshold = max(_MAX_BLANK_CONTRAST, _FADE_CONTRAST_RATIO * self._peak_contrast)
+        self.is_blank = contrast < threshold * (1.25 if was_blank else 1)
+        is_boundary = was_blank
+        if previous is not None:
+            difference = 3 * float(np.abs(thumbnail - previous).mean())
+            baseline = sum(self._differences) / max(1, len(self._differences))
+            is_cut = (
+                difference > max(_MIN_CUT_DIFFERENCE, _MIN_CUT_RATIO * baseline)
+                and _compute_correlation(thumbnail, previous) < _MAX_CUT_CORRELATION
+            )
+            is_boundary |= is_cut
+            if not is_cut or self._visible_count < _MIN_SHOT_FRAME_COUNT:
+                self._differences.append(difference)
+        is_boundary &= not self.is_blank and self._visible_count >= _MIN_SHOT_FRAME_COUNT
+        self._visible_count = 1 if is_boundary else self._visible_count + (not self.is_blank)
+        return is_boundary
+
+
+def _compute_correlation(first: FloatArray, second: FloatArray) -> float:
+    a, b = (x - x.mean((1, 2), keepdims=True) for x in (first, second))
+    return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum() + 1e-6))
+
+
+class BarDetector:
+    """Accumulates, for each column and row, the largest fraction that was ever above black."""
+
+    def __init__(self) -> None:
+        self._coverages: list[NDArray[Any]] = []
+
+    def add_frame(self, luma: NDArray[Any], black_level: int) -> None:
+        """Add an upright (H, W) luma plane. ``black_level`` is in 8-bit levels."""
+        threshold = (black_level + _MAX_BLACK_LEVEL) * (1 if luma.itemsize == 1 else 4)
+        rows, columns = (max(1, length // 64) for length in luma.shape)
+        coverages = [(luma[::rows] > threshold).mean(0), (luma[:, ::columns] > threshold).mean(1)]
+        if [len(x) for x in coverages] == [len(x) for x in self._coverages]:
+            coverages = list(map(np.maximum, coverages, self._coverages))
+        self._coverages = coverages
+
+    def measure_bars(self) -> list[float | None]:
+        """Return the fraction that each bar covers on each axis, or None where it is unclear."""
+        return [self._measure_axis(axis) if self._coverages else None for axis in AXES]
+
+    def _measure_axis(self, axis: Axis) -> float | None:
+        coverage, across = self._coverages[axis], self._coverages[1 - axis]
+        lines = np.flatnonzero(coverage > _MAX_BAR_COVERAGE)
+        if not len(lines):
+            return None
+        length = len(coverage)
+        start, end = int(lines[0]), length - 1 - int(lines[-1])
+        if min(start, end) < _MIN_BAR_FRACTION * length:
+            return 0
+        # Unlike a dark background, bars are symmetric and end in a straight edge.
+        edges = coverage[lines[:_EDGE_LINE_COUNT]], coverage[lines[-_EDGE_LINE_COUNT:]]
+        is_straight = max(edge.max() for edge in edges) > _MIN_EDGE_COVERAGE
+        is_symmetric = abs(start - end) <= _EDGE_LINE_COUNT + _MIN_BAR_FRACTION * length
+        is_spanning = np.mean(across > _MAX_BAR_COVERAGE) > _MIN_EDGE_COVERAGE
+        return max(start, end) / length if is_straight and is_symmetric and is_spanning else None

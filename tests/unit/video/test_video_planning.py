@@ -1,0 +1,121 @@
+"""Shots, tracking, bars and margins."""
+
+import numpy as np
+import pytest
+
+import anyratio
+from anyratio import UsageError
+from tests.support.clips import SIZE, SUBJECT_SIDE, draw_frame, find_red_subject, write_clip
+
+
+@pytest.fixture
+def plan_frames(tmp_path):
+    def plan(frames, target="9:16", **options):
+        path = write_clip(tmp_path / "clip.mp4", frames)
+        return anyratio.make_video_plan(path, target, finder=find_red_subject, **options)
+
+    return plan
+
+
+def contains_subject(plan, centers, axis=0):
+    starts, ends = plan.boxes[:, axis::2].T
+    half_side = SUBJECT_SIDE / 2 - 1
+    return np.all(
+        (starts <= np.subtract(centers, half_side)) & (np.add(centers, half_side) <= ends)
+    )
+
+
+def test_plan_swaying_subject_holds_still(plan_frames):
+    centers = 140 + 5 * np.sin(np.arange(24) / 2)
+    plan = plan_frames([draw_frame(x) for x in centers])
+    assert len(np.unique(plan.boxes, axis=0)) == 1
+    assert contains_subject(plan, centers)
+    assert (plan.size, plan.method, plan.review) == ((60, 108), "crop", ())
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_plan_moving_subject_pans_smoothly(plan_frames, axis):
+    centers = np.linspace(20, 170, 30)
+    frames = [draw_frame(x).swapaxes(0, 1).copy() if axis else draw_frame(x) for x in centers]
+    plan = plan_frames(frames, "16:9" if axis else "9:16")
+    assert contains_subject(plan, centers, axis)
+    assert np.diff(plan.boxes[:, axis]).min() >= 0
+    assert np.abs(np.diff(plan.boxes[:, axis], 2)).max() <= 3
+
+
+def test_plan_cut_jumps_at_exact_frame(plan_frames):
+    plan = plan_frames([draw_frame(30)] * 7 + [draw_frame(160, seed=1)] * 8)
+    assert plan.shots == ((0, 7), (7, 15))
+    assert contains_subject(plan, [30] * 7 + [160] * 8)
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_plan_fade_starts_one_shot(plan_frames, level):
+    first, second = draw_frame(30), draw_frame(160, seed=1)
+    gains = [1, 1, 1, 0.8, 0.6, 0.4, 0.2, 0]
+    pairs = [(first, gain) for gain in gains] + [(second, gain) for gain in gains[::-1]]
+    plan = plan_frames([(gain * rgb + (1 - gain) * level).astype(np.uint8) for rgb, gain in pairs])
+    assert plan.shots == ((0, 9), (9, 16))
+
+
+def test_plan_flash_is_not_a_cut(plan_frames):
+    frames = [draw_frame(30)] * 12
+    frames[6] = (frames[6] + 60.0).clip(max=255).astype(np.uint8)
+    assert len(plan_frames(frames).shots) == 1
+
+
+def test_plan_larger_passerby_keeps_subject(plan_frames):
+    frames = [draw_frame(30) for _ in range(60)]
+    for index in range(20, 40):
+        frames[index][30:70, 185 - index : 215 - index] = 255, 0, 0
+    plan = plan_frames(frames)
+    assert contains_subject(plan, [30] * 60)
+    assert plan.method == "crop"
+
+
+def test_plan_black_bars_are_removed(plan_frames):
+    frame = np.pad(draw_frame(60, size=(192, 76)), [(16, 16), (0, 0), (0, 0)])
+    plan = plan_frames([frame] * 4, "1:1")
+    assert plan.size == (76, 76)
+    assert plan.boxes[0, 1::2].tolist() == [16, 92]
+
+
+def test_plan_subject_on_black_is_not_letterboxed(plan_frames):
+    frame = np.zeros((*SIZE[::-1], 3), np.uint8)
+    frame[40:68, 82:110] = 255, 0, 0
+    assert plan_frames([frame] * 4).size == (60, 108)
+
+
+def test_plan_distant_subjects_widens_only_that_shot(plan_frames):
+    plan = plan_frames([draw_frame(40, 150)] * 12 + [draw_frame(96, seed=1)] * 6)
+    assert len(np.unique(plan.boxes[:12], axis=0)) == 1
+    assert plan.boxes[0, 0] <= 28 and plan.boxes[0, 2] >= 162
+    assert plan.boxes[-1, 2] - plan.boxes[-1, 0] == 60
+    assert (plan.method, plan.review) == ("extend", ())
+
+
+def test_plan_distant_subjects_without_alter_flags_with_times(plan_frames):
+    plan = plan_frames([draw_frame(40, 150)] * 13, alter=False)
+    assert plan.method == "crop"
+    assert contains_subject(plan, [40] * 13) or contains_subject(plan, [150] * 13)
+    assert plan.review == ("subject cut at 0:00.0-0:01.0",)
+
+
+def test_plan_blank_clip_is_centered(plan_frames):
+    plan = plan_frames([np.zeros((*SIZE[::-1], 3), np.uint8)])
+    assert plan.boxes.tolist() == [[66, 0, 126, 108]]
+
+
+@pytest.mark.parametrize(
+    ("target", "options", "message"),
+    [
+        ("free", {}, "needs a ratio"),
+        ("4x6in", {}, "needs a ratio"),
+        ("1:1", {"method": "carve"}, "auto, crop or extend"),
+        ("1:1", {"fill": "transparent"}, "blur or an opaque color"),
+        ("9000x9000", {}, "exceeds the limit"),
+    ],
+)
+def test_plan_photo_only_request_is_rejected(plan_frames, target, options, message):
+    with pytest.raises(UsageError, match=message):
+        plan_frames([draw_frame(96)], target, **options)
