@@ -13,6 +13,7 @@ import typer
 
 import anyratio
 from anyratio.cli import app
+from tests.support.clips import draw_frame, write_clip
 from tests.support.paths import ROOT
 from tests.support.scenes import load_sample
 
@@ -73,6 +74,16 @@ def test_the_shell_examples_run(with_photo, page, written):
     for line in command_lines(page):
         subprocess.run(line, shell=True, check=True, env=os.environ | {"PATH": path})
     assert Path(written).stat().st_size
+
+
+def test_video_examples_run(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    write_clip(tmp_path / "clip.mp4", [draw_frame(40)] * 3)
+    write_clip(tmp_path / "original.mp4", [draw_frame(80, size=(384, 216))] * 3)
+    for line in command_lines("docs/video.md"):
+        command(*shlex.split(line)[1:], check=True)
+    exec("\n".join(blocks("docs/video.md", "python")), {})
+    assert Path("square.webm").stat().st_size
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -100,6 +100,7 @@ def test_install_from_git_url_fits_photo(install):
 
 EXTRA_IMPORTS = {
     "heic": "import pillow_heif; pillow_heif.HeifImageFile",
+    "video": "import anyratio.video.renderer",
     "server": "import anyratio.server.app, anyratio.server.listen",
     "s3": "import anyratio.batch.s3, pyarrow.fs",
     "ray": "import anyratio.batch.executors.ray, ray.data",

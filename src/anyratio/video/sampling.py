@@ -16,7 +16,7 @@ from anyratio.planning.strategies.crop import compute_position_costs
 from anyratio.video.plan import BLUR_FILL, round_down_to_even
 from anyratio.video.trajectory import POSITION_COUNT
 
-_HEAD_LABELS = ("face", "head")
+_HEAD_LABELS = ("face", "head", "animal head")
 _MIN_HEAD_SALIENCY = 0.3
 _MIN_PROMINENT_HEAD_FRACTION = 0.15  # of the frame's shorter side
 

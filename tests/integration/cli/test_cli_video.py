@@ -7,7 +7,7 @@ import sys
 
 from PIL import Image
 
-from anyratio.report import pictures_in
+from anyratio.report import read_embedded_previews
 from tests.support.clips import draw_frame, read_frames, write_clip
 
 FRAMES = [draw_frame(40)] * 6 + [draw_frame(150, seed=1)] * 6
@@ -30,8 +30,8 @@ def test_fit_directory_with_clips_writes_resumes_and_reports(tmp_path, command):
     (tmp_path / "fitted/report.html").unlink()
     second = command(*arguments)
     assert [row["skipped"] for row in second.rows] == [True] * 4 + [False] * 2
-    pictures = pictures_in((tmp_path / "fitted/report.html").read_bytes()).values()
-    assert sum(bool(source and preview.picture) for source, preview in pictures) >= 2
+    pictures = read_embedded_previews((tmp_path / "fitted/report.html").read_bytes()).values()
+    assert sum(bool(source and preview.image) for source, preview in pictures) >= 2
 
 
 def test_render_saved_plan_matches_fit(tmp_path, command):

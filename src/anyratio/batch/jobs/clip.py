@@ -13,7 +13,7 @@ from anyratio.core.errors import UsageError
 from anyratio.core.geometry import Box
 from anyratio.core.target import Target
 from anyratio.perception.finder import load_finder
-from anyratio.report.previews import Preview, photo_preview
+from anyratio.report.previews import Preview, make_file_preview
 from anyratio.video import planner
 from anyratio.video.analysis import FrameReader
 from anyratio.video.clip import open_clip
@@ -69,7 +69,7 @@ def make_clip_preview(path: Path, frame_count: int) -> bytes:
         for index, frame in enumerate(clip.iter_frames()):  # noqa: B007
             if index == _get_poster_index(frame_count):
                 break
-        return photo_preview(FrameReader(clip).make_proxy(frame, Box.from_size(clip.size)))
+        return make_file_preview(FrameReader(clip).make_proxy(frame, Box.from_size(clip.size)))
 
 
 def _get_poster_index(frame_count: int) -> int:
