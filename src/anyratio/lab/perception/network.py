@@ -181,9 +181,9 @@ class TeacherNetwork(nn.Module):
     Heads of cats, dogs and birds teach it the heads of other species, and photos teach it drawings.
     """
 
-    def __init__(self, encoder: nn.Module) -> None:
+    def __init__(self, encoder: Any) -> None:
         super().__init__()
-        self.encoder: Any = encoder.eval().requires_grad_(False)
+        self.encoder = encoder.eval().requires_grad_(False)
         self.width = int(self.encoder.embed_dim)
         self.reduce = make_conv(3 * self.width, 192)
         self.context = nn.Sequential(

@@ -37,7 +37,7 @@ def decode_planes(photo: LabeledPhoto, side: int) -> NDArray[np.uint8]:
         text = Image.new("L", (side, side))
         for polygon in photo.text_polygons:
             ImageDraw.Draw(text).polygon((polygon * side).ravel().tolist(), 255, 255, 2)
-        planes[TEXT_PLANE] = text
+        planes[TEXT_PLANE] = np.asarray(text)
     return planes
 
 
