@@ -170,7 +170,7 @@ def test_export_finder_onnx_mismatch_writes_nothing(dataset, runs, tmp_path, mon
             if len(weight.dims) == 4:
                 weight.raw_data = bytes(len(weight.raw_data))
 
-    monkeypatch.setattr(export, "store_as_halves", zero_kernels)
+    monkeypatch.setattr(export, "store_weights_as_float16", zero_kernels)
     with pytest.raises(ModelError, match="differ"):
         export.export_finder(runs[0], dataset / "images", tmp_path / "weights")
     assert not (tmp_path / "weights").exists()
