@@ -99,4 +99,6 @@ def translate_decode_errors(name: object) -> Iterator[None]:
         ) from error
     except Exception as error:  # decoders report damage with many exception types
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        if "truncated" in cause.lower():
+            cause = "the file is truncated; copy or export it again"
         raise PhotoError(f"{name}: {' '.join(cause.split())}") from error

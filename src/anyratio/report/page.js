@@ -193,8 +193,19 @@ function focusViewedCard() {
   grid.children[viewerIndex % PAGE_SIZE].querySelector("button")?.focus();
 }
 
+/** Restores the filters that `applyFilters` wrote to the URL's fragment. */
+function restoreFilters() {
+  const values = new URLSearchParams(location.hash.slice(1));
+  for (const [name, defaultValue] of new FormData(filterForm)) {
+    filterForm[name].value = values.get(name) ?? defaultValue;
+    filterForm[name].value ||= defaultValue; // a rewritten report may lack that option
+  }
+}
+
 function applyFilters() {
-  const { view, target, flag, query } = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(filterForm)));
+  const filters = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(filterForm)));
+  const { view, target, flag, query } = filters;
+  history.replaceState(null, "", `#${new URLSearchParams(filters)}`);
   const searchText = normalizeText(query.trim());
   const candidates = cards.filter(
     (card) =>
@@ -264,4 +275,5 @@ getElement("#close").onclick = () => viewer.close();
 addOptions(getElement("[name=target]"), cards.flatMap((card) => card.targets));
 addOptions(getElement("[name=flag]"), cards.flatMap((card) => card.review));
 renderSummary();
+restoreFilters();
 applyFilters();

@@ -5,10 +5,8 @@ import io
 import itertools
 import json
 import re
-import shutil
 import signal
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,115 +21,29 @@ from tests.support.browser import (
     CHROMIUM,
     drag_pointer,
     get_screen_point,
-    launch_chromium,
     wait_until_idle,
 )
-from tests.support.polling import TIMEOUT_SECONDS
+from tests.support.editor import (
+    TARGETS,
+    add_files,
+    download_file,
+    download_zip,
+    drop_paths,
+    get_tile,
+    make_png,
+    measure_displayed_box,
+    open_inspector,
+    read_plan_boxes,
+    select_radio,
+)
 from tests.support.programs import skip_if_missing
-from tests.support.scenes import contains_box, encode_sample, load_sample, make_box_mask, make_noise
+from tests.support.scenes import contains_box, encode_sample, load_sample, make_box_mask
 from tests.support.servers import start_server
 
 pytestmark = [pytest.mark.browser, skip_if_missing(CHROMIUM, "chromium")]
 
-TARGETS = ["1:1", "90x160"]
 ANALYSES_METRIC = "anyratio_analyses_total"
 MASK_MANIFEST = b'{"photos": {"a.png": {"subject": "a.mask.png"}}}'
-
-
-@pytest.fixture(scope="module")
-def server():
-    with start_server() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with launch_chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def open_editor(browser):
-    """Opens the editor. A script error, or anything that the page's policy blocks, fails."""
-    pages, errors = [], []
-
-    def open_page(url, targets=TARGETS, **options):
-        stored = [{"name": "anyratio.shapes", "value": json.dumps(targets)}]
-        state = {"origins": [{"origin": url, "localStorage": stored}]}
-        pages.append(
-            page := browser.new_page(storage_state=state, reduced_motion="reduce", **options)
-        )
-        page.set_default_timeout(1000 * TIMEOUT_SECONDS)
-        page.on("pageerror", errors.append)
-        page.on("console", lambda m: "Content Security" in m.text and errors.append(m.text))
-        page.goto(url)
-        expect(page.locator("#targets :checked")).to_have_count(len(targets))
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not errors
-
-
-@pytest.fixture
-def page(open_editor, server):
-    return open_editor(server.url)
-
-
-def add_files(page, files):
-    payloads = [{"name": k, "mimeType": "", "buffer": data} for k, data in files.items()]
-    page.set_input_files("#files", payloads)
-    wait_until_idle(page)
-
-
-def make_png(seed=0):
-    return encode_sample(make_noise((600, 300), seed), "PNG")
-
-
-def get_tile(page, name, target):
-    return page.locator("main").get_by_role("button", name=f"{name} as {target}")
-
-
-def open_inspector(page, name, target):
-    if page.locator("#inspector[open]").count():
-        page.keyboard.press("Escape")
-    get_tile(page, name, target).click()
-    expect(page.locator("#crops button").first).to_be_visible()
-
-
-def select_radio(page, name):
-    page.get_by_role("radio", name=name).check()
-    wait_until_idle(page)
-
-
-def download_file(page, button):
-    with page.expect_download() as started:
-        page.locator(button).click()
-    return started.value.suggested_filename, Path(started.value.path()).read_bytes()
-
-
-def download_zip(page):
-    if page.locator("#inspector[open]").count():
-        page.keyboard.press("Escape")
-    with zipfile.ZipFile(io.BytesIO(download_file(page, "#download-all")[1])) as archive:
-        assert len(set(archive.namelist())) == len(archive.namelist())
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-def read_plan_boxes(files):
-    plans = {k: data for k, data in files.items() if k.endswith(".plan.json")}
-    return {k.removeprefix("fitted/")[:-10]: json.loads(data)["box"] for k, data in plans.items()}
-
-
-def measure_displayed_box(page, size):
-    """The part of the source that the result's pane shows, measured on the screen."""
-    frame, image = (
-        page.locator(selector).bounding_box() for selector in ("#result", "#result img")
-    )
-    scale = size[0] / image["width"]
-    x, y = frame["x"] - image["x"], frame["y"] - image["y"]
-    return [scale * value for value in (x, y, x + frame["width"], y + frame["height"])]
 
 
 def test_download_corrections_reproduce_same_files_in_command(page, command, tmp_path):
@@ -365,7 +277,7 @@ def test_gallery_lists_failed_and_flagged_first_with_names_as_text(page):
 
     page.get_by_role("button", name="Remove notes.jpg").click()
     expect(page.locator("#failed .card")).to_have_count(1)
-    page.get_by_role("button", name="Undo").click()
+    page.get_by_role("button", name="Undo", exact=True).click()
     expect(page.locator("#failed .card")).to_have_count(2)
     for typed, expected_message in (
         ("stroy", "did you mean 'story'?"),
@@ -382,13 +294,7 @@ def test_dropped_directory_and_pasted_photos_get_distinct_names(page, tmp_path):
         (shoot / name).parent.mkdir(parents=True, exist_ok=True)
         (shoot / name).write_bytes(make_png())
     (shoot / "anyratio.json").write_text('{"photos": {"a.png": {"focus": [0, 0]}}}', "utf-16")
-    session = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(shoot)], "dragOperationsMask": 1}
-    for event_type in ("dragEnter", "dragOver", "drop"):
-        session.send(
-            "Input.dispatchDragEvent", {"type": event_type, "x": 300, "y": 300, "data": data}
-        )
-    wait_until_idle(page)
+    drop_paths(page, shoot)
     paste = """(text) => {
         const clipboardData = new DataTransfer();
         const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
@@ -397,6 +303,7 @@ def test_dropped_directory_and_pasted_photos_get_distinct_names(page, tmp_path):
     }"""
     for seed in (2, 3):
         page.evaluate(paste, base64.b64encode(make_png(seed)).decode())
+    expect(get_tile(page, "image-2.png", "1:1")).to_be_visible()
     wait_until_idle(page)
     open_inspector(page, "image-2.png", "1:1")
     select_radio(page, "Carve")
@@ -409,7 +316,7 @@ def test_dropped_directory_and_pasted_photos_get_distinct_names(page, tmp_path):
     ]
     assert files["corrections/image-2.png"] == make_png(3)
     # The sidecar must cancel what the manifest still says.
-    (shoot / "a.png.anyratio.json").write_bytes(files["corrections/shoot/a.png.anyratio.json"])
+    (shoot / "a.png.anyratio.json").write_bytes(files["corrections/a.png.anyratio.json"])
     assert anyratio.analyse(shoot / "a.png").overrides.focus is None
 
 
@@ -448,9 +355,10 @@ def test_failed_result_shows_cause_and_can_be_retried(page, tmp_path):
     page.unroute("**/editor/preview")
     page.locator("#review-status").get_by_role("button", name="Try again").click()
     expect(page.locator("#result-summary")).to_contain_text("of the subject kept")
-    shutil.move(photo, tmp_path / "b.png")
-    page.locator("#download").click()
-    expect(page.get_by_text("If it was moved or changed, add it again")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(page.locator("main .tile.failed")).to_have_count(1)
+    page.get_by_role("button", name="Retry failed results").click()
+    expect(page.locator("main .tile.failed")).to_have_count(0)
 
 
 def test_phone_viewport_has_no_horizontal_scroll(open_editor, server):
@@ -458,6 +366,8 @@ def test_phone_viewport_has_no_horizontal_scroll(open_editor, server):
     page = open_editor(server.url, ["banner", "story"], viewport=size, color_scheme="dark")
     add_files(page, {f"{'a long name ' * 12}.png": make_png()})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    for selector in ("#summary", "#custom-target", "#targets label:has(:checked) >> nth=-1"):
+        expect(page.locator(selector)).to_be_in_viewport(ratio=0.99)
     open_inspector(page, "a long name .png", "banner")
     assert page.locator("#inspector").evaluate("dialog => dialog.scrollWidth") == 360
     page.get_by_role("radio", name="Carve").scroll_into_view_if_needed()

@@ -145,6 +145,14 @@ def test_open_corrections_with_source_size_are_rescaled(client):
     assert response.json()["corrections"] == {"focus": [280, 50], "keep": [[20, 20, 60, 80]]}
 
 
+def test_preview_animation_has_same_limit_as_download(client):
+    first, *others = (Image.new("L", (48, 27), shade) for shade in range(130))
+    for frame_count, expected_status in ((60, 200), (130, 422)):
+        gif = encode_sample(first, "GIF", save_all=True, append_images=others[: frame_count - 1])
+        assert post_edit(client, "preview", {}, "story", gif).status_code == expected_status
+    assert post_edit(client, "files", {}, "story", gif).status_code == 422
+
+
 def test_static_files_have_strict_content_security_policy(client):
     policy = client.get("/").headers["content-security-policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy

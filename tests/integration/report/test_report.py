@@ -253,4 +253,6 @@ def test_report_page_filters_paginates_and_opens_viewer(tmp_path):
         page.get_by_label("Target").select_option("1:1")
         page.get_by_label("File name").fill("9.jpg")
         expect(cards).to_have_count(5)
+        page.reload()
+        expect(cards).to_have_count(5)
     assert not errors

@@ -6,7 +6,7 @@ the request with the photo attached.
 
 import hashlib
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, File, Form, HTTPException, Request, Response, UploadFile
@@ -16,7 +16,7 @@ from anyratio.config.targets import resolve_targets
 from anyratio.core import serialization
 from anyratio.core.errors import LimitError
 from anyratio.core.formats import FORMAT_SUFFIXES
-from anyratio.core.options import PlanOptions
+from anyratio.core.options import EncodeOptions, PlanOptions
 from anyratio.core.request import FitRequest
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
@@ -94,8 +94,8 @@ class _EditForm:
     corrections: Annotated[str, Form()] = "{}"
     mask: UploadFile | None = None
 
-    def make_request(self) -> FitRequest:
-        return self.service.make_request({"to": self.to}, assume_pixels=True)
+    def make_request(self, **options: Any) -> FitRequest:
+        return self.service.make_request({"to": self.to, **options}, assume_pixels=True)
 
     def apply_corrections(self, scene: Scene) -> Scene:
         sidecar = self.corrections.encode(errors="replace")
@@ -105,6 +105,16 @@ class _EditForm:
         return self.service.apply_corrections(scene, corrections)
 
 
+@dataclass
+class _OutputForm:
+    """The output options, under the names of ``EncodeOptions``."""
+
+    format: Annotated[str | None, Form(max_length=64)] = None
+    quality: Annotated[int | None, Form()] = None
+    max_bytes: Annotated[str | None, Form(max_length=64)] = None
+
+
+OutputForm = Annotated[_OutputForm, Depends()]
 PhotoForm = Annotated[_PhotoForm, Depends()]
 EditForm = Annotated[_EditForm, Depends()]
 
@@ -145,6 +155,13 @@ async def resolve_target_text(service: ServiceDependency, to: str) -> Response:
         FitRequest((t,), limits=service.limits) for t in resolve_targets([to], service.catalog)
     ]
     return _make_json_response({"targets": [_describe_target(r.targets[0]) for r in requests]})
+
+
+@router.post("/validate-output")
+async def validate_output_options(output: OutputForm) -> Response:
+    """Reject invalid output options before a download starts."""
+    EncodeOptions(**asdict(output))
+    return _make_json_response({})
 
 
 @router.post("/open")
@@ -220,9 +237,11 @@ async def compute_details(request: Request, photo: PhotoForm, edit: EditForm) ->
 
 
 @router.post("/files")
-async def render_files(request: Request, photo: PhotoForm, edit: EditForm) -> Response:
+async def render_files(
+    request: Request, photo: PhotoForm, edit: EditForm, output: OutputForm
+) -> Response:
     """Return the image and plan that the command would write, as a multipart form."""
-    fit_request = edit.make_request()
+    fit_request = edit.make_request(**asdict(output))
 
     def run_job() -> Response:
         scene = edit.apply_corrections(photo.load_full_scene())

@@ -1,7 +1,7 @@
 // The HTTP client. It retries while the server is overloaded or restarting, and after a cache miss.
 
 import { showNotification } from "./notifications.js";
-import { getSource } from "./state.js";
+import { getPhotoFile, getSource } from "./state.js";
 
 const MAX_BUSY_ATTEMPTS = 12; // about a minute in all
 const MAX_NETWORK_RETRIES = 3;
@@ -112,6 +112,6 @@ export async function sendPhotoRequest(photo, path, fields, signal) {
     return await sendRequest(path, { ...fields, key: getSource(photo).key }, signal);
   } catch (error) {
     if (!(error instanceof HttpError && error.status === 404)) throw error;
-    return sendRequest(path, { ...fields, image: photo.file }, signal);
+    return sendRequest(path, { ...fields, image: getPhotoFile(photo) }, signal);
   }
 }

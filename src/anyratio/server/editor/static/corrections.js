@@ -55,6 +55,7 @@ function replaceCorrections(photo, corrections) {
 export function updateCorrections(photo, changes, undoGroup = {}) {
   if (photo.undoGroup !== undoGroup) photo.undoStack = [...photo.undoStack, photo.corrections].slice(-MAX_UNDO_STEPS);
   photo.undoGroup = undoGroup;
+  photo.redoStack = [];
   replaceCorrections(photo, dropEmptyFields({ ...photo.corrections, ...changes }));
 }
 
@@ -67,11 +68,25 @@ export function updateTargetOverride({ photo, target }, changes, undoGroup) {
   updateCorrections(photo, { targets: isStored ? { ...photo.corrections.targets, [target.name]: override } : others }, undoGroup);
 }
 
-/** @param {Photo} photo */
-export function undoCorrection(photo) {
+/**
+ * Replaces the corrections with those from files. The first load is the base of the undo history.
+ * @param {Photo} photo @param {Changes<Corrections>} fields
+ */
+export function loadCorrections(photo, fields) {
+  const isFirstLoad = !hasCorrections(photo) && !photo.undoStack.length;
+  updateCorrections(photo, { focus: null, keep: null, method: null, targets: null, ...fields });
+  if (isFirstLoad) photo.undoStack = [];
+  photo.savedCorrections = photo.corrections;
+}
+
+/** @param {Photo} photo @param {"undo" | "redo"} direction */
+export function stepHistory(photo, direction) {
+  const [source, destination] = direction === "undo" ? [photo.undoStack, photo.redoStack] : [photo.redoStack, photo.undoStack];
+  const corrections = source.pop();
+  if (!corrections) return;
   photo.undoGroup = undefined;
-  const previous = photo.undoStack.pop();
-  if (previous) replaceCorrections(photo, previous);
+  destination.push(photo.corrections);
+  replaceCorrections(photo, corrections);
 }
 
 /**

@@ -85,8 +85,16 @@ export function positionElement(element, [x0, y0, x1 = x0, y1 = y0], [width, hei
   return element;
 }
 
+/** @param {KeyboardEvent} event */
+export function getHistoryShortcut({ key, ctrlKey, metaKey, shiftKey }) {
+  if ((ctrlKey || metaKey) && key.toLowerCase() === "z") return shiftKey ? "redo" : "undo";
+  return ctrlKey && key === "y" ? "redo" : null;
+}
+
 /** @type {(count: number, noun: string) => string} */
 export const formatCount = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+/** Names the first three items and counts the rest. @type {(items: string[]) => string} */
+export const formatList = (items) => items.slice(0, 3).join(", ") + (items.length > 3 ? ` and ${items.length - 3} more` : "");
 /** @type {(size: Size) => string} */
 export const formatSize = ([width, height]) => `${width} × ${height}`;
 export const capitalize = (text = "") => text.charAt(0).toUpperCase() + text.slice(1);

@@ -1,14 +1,16 @@
 // Downloads full-size results, singly or as a zip, under the file names that `anyratio fit` uses.
 
 import { getErrorMessage, sendPhotoRequest, sleep } from "./api.js";
-import { getMaskName, hasUnsavedCorrections, makeRequestFields, needsSidecar, serializeSidecar } from "./corrections.js";
-import { createElement, formatCount, getElement, updateElement } from "./dom.js";
-import { SIDECAR_SUFFIX, normalizePath } from "./file_input.js";
+import { SIDECAR_SUFFIX, ZIP_CORRECTIONS_DIRECTORY, getTopDirectory } from "./correction_files.js";
+import { getMaskName, makeRequestFields, needsSidecar, serializeSidecar } from "./corrections.js";
+import { ZIP_RESULTS_DIRECTORY } from "./directories.js";
+import { capitalize, createElement, formatCount, getElement, updateElement } from "./dom.js";
 import { announce, showNotification } from "./notifications.js";
-import { addRenderer, getPhotoPath, getResult, getSource, isSettled, listUsablePhotos, scheduleRender, state } from "./state.js";
+import { getOutputOptions, validateOutputOptions } from "./output_options.js";
+import { addRenderer, getPhotoFile, getPhotoKey, getPhotoPath, getResult, getSource, isSettled, listUsablePhotos, normalizePath, scheduleRender, state } from "./state.js";
 import { ZipWriter, makeZipEntry } from "./zip.js";
 
-/** @typedef {{ controller: AbortController, doneCount: number, totalCount: number }} ZipJob */
+/** @typedef {{ controller: AbortController, options: FormFields, doneCount: number, totalCount: number }} ZipJob */
 /** @typedef {{ slug: string, suffix: string, notes: string[], image: Blob, plan: Blob }} ResultFiles */
 
 const MAX_CONCURRENT_PHOTOS = 2;
@@ -26,17 +28,19 @@ function saveBlob(blob, fileName) {
 }
 
 /**
- * @param {Photo} photo @param {Target} target @param {Corrections} corrections @param {AbortSignal} [signal]
+ * @param {Photo} photo @param {Target} target @param {Corrections} corrections
+ * @param {FormFields} options @param {AbortSignal} [signal]
  * @returns {Promise<ResultFiles>}
  */
-async function fetchResultFiles(photo, target, corrections, signal) {
+async function fetchResultFiles(photo, target, corrections, options, signal) {
   const result = getResult(photo, target);
-  const form = await sendPhotoRequest(photo, "files", makeRequestFields(photo, target, corrections), signal);
+  const form = await sendPhotoRequest(photo, "files", { ...makeRequestFields(photo, target, corrections), ...options }, signal);
   const { slug, suffix, review, notes } = JSON.parse(await form.get("metadata").text());
   // The flag for an exceeded byte limit exists only after encoding.
+  const newFlags = review.filter((/** @type {string} */ flag) => !result.preview?.review?.includes(flag) && result.status === "done").map(capitalize);
   if (corrections === photo.corrections && result.status === "done" && result.preview) result.preview = { ...result.preview, review };
   scheduleRender();
-  return { slug, suffix, notes, image: form.get("image"), plan: form.get("plan") };
+  return { slug, suffix, notes: [...notes, ...newFlags], image: form.get("image"), plan: form.get("plan") };
 }
 
 /** @param {ResultItem} item */
@@ -46,7 +50,7 @@ export async function downloadResult({ photo, target }) {
   button.ariaDisabled = "true";
   const dismiss = showNotification("Rendering the full-size image…", { isPersistent: true });
   try {
-    const { slug, suffix, notes, image } = await fetchResultFiles(photo, target, photo.corrections);
+    const { slug, suffix, notes, image } = await fetchResultFiles(photo, target, photo.corrections, getOutputOptions());
     for (const note of notes) showNotification(`${note}.`);
     saveBlob(image, `${getSource(photo).stem}_${slug}${suffix}`);
   } catch (error) {
@@ -62,20 +66,31 @@ export async function downloadResult({ photo, target }) {
  */
 function reservePath(photo, slug, usedPaths) {
   for (let number = 1; ; number++) {
-    const path = `fitted/${photo.directory}${getSource(photo).stem}${number > 1 ? `-${number}` : ""}_${slug}`;
+    const path = `${ZIP_RESULTS_DIRECTORY}${photo.directory}${getSource(photo).stem}${number > 1 ? `-${number}` : ""}_${slug}`;
     if (usedPaths.has(normalizePath(path))) continue;
     usedPaths.add(normalizePath(path));
     return path;
   }
 }
 
-/** @param {Photo} photo @param {Corrections} corrections @returns {[string, Blob][]} */
-function makeCorrectionFiles(photo, corrections) {
-  if (!needsSidecar(photo, corrections)) return [];
+/**
+ * Returns the one directory that was added, which the paths of corrections then omit; otherwise "".
+ * @param {Photo[]} photos
+ */
+function findRootDirectory(photos) {
+  const [root = "", ...others] = new Set(photos.map(({ directory }) => getTopDirectory(directory)).filter(Boolean));
+  const keys = new Set(photos.map(getPhotoKey));
+  const hasCollision = photos.some(({ directory, name }) => !directory && keys.has(normalizePath(root + name)));
+  return others.length || hasCollision ? "" : root;
+}
+
+/** @param {Photo} photo @param {Corrections} corrections @param {string} root @returns {[string, Blob][]} */
+function makeCorrectionFiles(photo, corrections, root) {
+  if (!photo.source || !needsSidecar(photo, corrections)) return [];
   const files = new Map([[photo.name + SIDECAR_SUFFIX, new Blob([serializeSidecar(photo, corrections)])]]);
   if (corrections.mask) files.set(getMaskName(photo), corrections.mask);
-  if (!photo.isOnDisk) files.set(photo.name, photo.file); // otherwise the sidecar would match no file
-  return [...files].map(([name, blob]) => [`corrections/${photo.directory}${name}`, blob]);
+  if (!photo.isOnDisk) files.set(photo.name, getPhotoFile(photo)); // otherwise the sidecar would match no file
+  return [...files].map(([name, blob]) => [ZIP_CORRECTIONS_DIRECTORY + photo.directory.slice(root.length) + name, blob]);
 }
 
 /**
@@ -91,7 +106,7 @@ async function fetchPhotoFiles(photo, targets, job) {
   const errors = photo.error ? [`${getPhotoPath(photo)}: ${photo.error}`] : [];
   for (const target of photo.status === "done" ? targets : []) {
     try {
-      results.push(await fetchResultFiles(photo, target, corrections, signal));
+      results.push(await fetchResultFiles(photo, target, corrections, job.options, signal));
     } catch (error) {
       errors.push(`${getPhotoPath(photo)} as ${target.name}: ${getErrorMessage(error)}`);
     }
@@ -105,7 +120,7 @@ async function fetchPhotoFiles(photo, targets, job) {
 async function writeZips(photos, targets, job) {
   let [zipCount, resultCount] = [0, 0];
   const writer = new ZipWriter((blob) => saveBlob(blob, ++zipCount > 1 ? `anyratio-${zipCount}.zip` : "anyratio.zip"));
-  const usedPaths = new Set();
+  const [usedPaths, root] = [new Set(), findRootDirectory(photos)];
   const savedCorrections = new Map();
   /** @type {[string[], string[]]} */
   const [allErrors, allNotes] = [[], []];
@@ -122,16 +137,20 @@ async function writeZips(photos, targets, job) {
       await addFile(path + suffix, image);
       await addFile(`${path}.plan.json`, plan);
     }
-    for (const [path, blob] of makeCorrectionFiles(photo, corrections)) await addFile(path, blob).catch(() => allErrors.push(`${path}: cannot be read`));
+    for (const [path, blob] of makeCorrectionFiles(photo, corrections, root)) await addFile(path, blob).catch(() => allErrors.push(`${path}: cannot be read`));
     allErrors.push(...errors);
     allNotes.push(...new Set(results.flatMap(({ notes }) => notes)));
-    savedCorrections.set(photo, corrections);
+    if (photo.source) savedCorrections.set(photo, corrections);
     resultCount += results.length;
   }
   if (allErrors.length) await addFile("missing.txt", new Blob([`${allErrors.join("\n")}\n`]));
   writer.flush();
   for (const [photo, corrections] of savedCorrections) photo.savedCorrections = corrections;
   for (const [note, occurrences] of Map.groupBy(allNotes, String)) showNotification(`${note} (${formatCount(occurrences.length, "photo")}).`);
+  if (photos.some((photo) => photo.source && needsSidecar(photo, photo.corrections))) {
+    const destination = root || (photos.some(({ directory }) => directory) ? "the parent of the directories that you added" : "the photos' directory");
+    showNotification(`To use your corrections in later runs, copy the contents of ${ZIP_CORRECTIONS_DIRECTORY} into ${destination}.`);
+  }
   const summary = `Downloaded ${formatCount(resultCount, "result")}`;
   if (allErrors.length) showNotification(`${summary}. The failures are listed in missing.txt.`, { isPersistent: true });
   else announce(summary);
@@ -145,13 +164,18 @@ function endZipJob() {
 
 const countResults = () => listUsablePhotos().length * state.targets.length;
 
-async function toggleZipJob() {
-  if (activeJob) return endZipJob();
+/** @param {MouseEvent} event */
+async function toggleZipJob({ detail: clickCount }) {
+  if (clickCount > 1) return; // a double click must neither cancel nor repeat the download
+  if (activeJob) {
+    showNotification("Download canceled.");
+    return endZipJob();
+  }
   if (!countResults()) return;
-  const job = (activeJob = { controller: new AbortController(), doneCount: 0, totalCount: countResults() });
+  const job = (activeJob = { controller: new AbortController(), options: getOutputOptions(), doneCount: 0, totalCount: countResults() });
   scheduleRender();
   try {
-    await writeZips([...state.photos], state.targets, job);
+    if (await validateOutputOptions(job.options)) await writeZips([...state.photos], state.targets, job);
   } catch (error) {
     if (activeJob === job) showNotification(`The zip could not be written: ${getErrorMessage(error)}`, { isPersistent: true });
   }
@@ -167,6 +191,6 @@ export function initDownloads() {
     button.ariaDisabled = String(!activeJob && !countResults());
   });
   addEventListener("beforeunload", (event) => {
-    if (activeJob || state.photos.some(hasUnsavedCorrections)) event.preventDefault();
+    if (activeJob) event.preventDefault();
   });
 }

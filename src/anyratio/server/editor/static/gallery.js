@@ -2,9 +2,9 @@
 
 import { hasCorrections } from "./corrections.js";
 import { capitalize, cloneTemplate, formatCount, getElement, reconcileChildren, setCssVariables, updateElement } from "./dom.js";
-import { removePhoto } from "./file_input.js";
 import { announce } from "./notifications.js";
-import { addRenderer, getPhotoPath, getResult, isSettled, partitionResults, retryTask, scheduleRender, state } from "./state.js";
+import { removePhotos } from "./removal.js";
+import { addRenderer, getPhotoPath, getResult, isSettled, partitionResults, retryFailedTasks, scheduleRender, state } from "./state.js";
 import { createTileCache, getTileRatio } from "./tiles.js";
 
 /** @typedef {"failed" | "flagged" | "unflagged"} Group */
@@ -22,13 +22,11 @@ let wasBusy = false;
 /** @type {number | null} */
 let throttleTimer = null;
 
-const listFailedPhotos = () => state.photos.filter(({ status }) => status === "failed");
-
 /** @param {Photo} photo */
 function createCard(photo) {
   const [card, path] = [cloneTemplate("card"), getPhotoPath(photo)];
   updateElement(getElement("h3", card), { textContent: path, title: path });
-  updateElement(getElement("button", card), { ariaLabel: `Remove ${path}`, title: "Remove this photo", onclick: () => removePhoto(photo) });
+  updateElement(getElement("button", card), { ariaLabel: `Remove ${path}`, title: "Remove this photo and all its results", onclick: () => removePhotos([photo]) });
   return card;
 }
 
@@ -72,11 +70,12 @@ function renderSummary(items, flaggedCount, failedCount) {
 function renderGallery() {
   if (state.openItem) return; // the inspector covers it, and a drag must not cost time per photo
   const { flagged, unflagged } = partitionResults();
-  const failed = listFailedPhotos().map((photo) => ({ photo }));
+  const failed = state.photos.filter(({ status }) => status === "failed").map((photo) => ({ photo }));
   const focused = document.activeElement;
   document.body.classList.toggle("has-photos", state.photos.length > 0);
   updateElement(getElement("#welcome"), { hidden: state.photos.length > 0 });
   updateElement(getElement("#no-targets"), { hidden: !state.photos.length || state.targets.length > 0 });
+  updateElement(getElement("#retry-results"), { hidden: !flagged.some(({ photo, target }) => getResult(photo, target).error) });
   renderGroup("failed", failed);
   renderGroup("flagged", flagged);
   renderGroup("unflagged", unflagged);
@@ -95,6 +94,6 @@ function renderGalleryThrottled() {
 }
 
 export function initGallery() {
-  getElement("#retry-all").onclick = () => listFailedPhotos().forEach(retryTask);
+  for (const selector of ["#retry-photos", "#retry-results"]) getElement(selector).onclick = () => state.photos.forEach(retryFailedTasks);
   addRenderer(renderGalleryThrottled);
 }

@@ -1,9 +1,9 @@
 // The dialog that shows one result beside its source.
 
 import { clamp } from "./boxes.js";
-import { undoCorrection } from "./corrections.js";
+import { stepHistory } from "./corrections.js";
 import { getDetails, invalidateDetails } from "./details.js";
-import { capitalize, formatSize, getElement, positionElement, reconcileChildren, setCssVariables, updateElement } from "./dom.js";
+import { capitalize, formatSize, getElement, getHistoryShortcut, positionElement, reconcileChildren, setCssVariables, updateElement } from "./dom.js";
 import { downloadResult } from "./downloads.js";
 import { getGalleryTile } from "./gallery.js";
 import { announce, reparentNotifications } from "./notifications.js";
@@ -20,6 +20,8 @@ const getFilmstripTile = createTileCache(showItem);
  * @type {ResultItem[]}
  */
 let navigationOrder = [];
+/** Whether our own `history.back()`, which is asynchronous, is in progress. */
+let isPoppingHistory = false;
 
 const getOpenIndex = () => navigationOrder.findIndex(({ photo, target }) => photo === state.openItem?.photo && target === state.openItem.target);
 /** @type {(fraction: number) => string} */
@@ -73,6 +75,7 @@ function renderInspector() {
   if (!navigationOrder.length) {
     navigationOrder = Object.values(partitionResults()).flat();
     dialog.showModal();
+    if (!isPoppingHistory) pushHistoryEntry();
     reparentNotifications();
   }
   const [details, overlays] = [getDetails(photo, target), renderOverlayToggles(item)];
@@ -81,6 +84,7 @@ function renderInspector() {
   getElement("#previous").ariaDisabled = String(!findAdjacentItem(-1));
   getElement("#next").ariaDisabled = String(!findAdjacentItem(1));
   getElement("#undo").ariaDisabled = String(!photo.undoStack.length);
+  getElement("#redo").ariaDisabled = String(!photo.redoStack.length);
   setPaneWidths(item);
   renderStage(item, details, overlays);
   renderResultPane(item, overlays);
@@ -88,7 +92,22 @@ function renderInspector() {
   reconcileChildren(getElement("#filmstrip"), state.targets.map((other) => Object.assign(getFilmstripTile(photo, other), { ariaCurrent: String(other === target) })));
 }
 
+/** Gives the open dialog a history entry, so that Back closes it and stays on the page. */
+function pushHistoryEntry() {
+  if (history.state !== dialog.id) history.pushState(dialog.id, "");
+}
+
+function handlePopState() {
+  if (!isPoppingHistory) dialog.close();
+  else if (dialog.open) pushHistoryEntry(); // it was reopened meanwhile
+  isPoppingHistory = false;
+}
+
 function handleClose() {
+  if (history.state === dialog.id && !isPoppingHistory) {
+    isPoppingHistory = true;
+    history.back();
+  }
   const { photo, target } = getOpenItem();
   state.openItem = null;
   navigationOrder = [];
@@ -101,7 +120,8 @@ function handleClose() {
 /** @param {KeyboardEvent} event */
 function handleKeyDown(event) {
   if (!state.openItem || document.querySelector("#stage.dragging")) return;
-  if ((event.ctrlKey || event.metaKey) && !event.shiftKey && event.key.toLowerCase() === "z") undoCorrection(state.openItem.photo);
+  const shortcut = getHistoryShortcut(event);
+  if (shortcut) stepHistory(state.openItem.photo, shortcut);
   else if (event.key === "[" && !event.metaKey) showItem(findAdjacentItem(-1));
   else if (event.key === "]" && !event.metaKey) showItem(findAdjacentItem(1));
   else return;
@@ -114,9 +134,11 @@ export function initInspector() {
   getElement("#close").onclick = () => dialog.close();
   getElement("#previous").onclick = () => showItem(findAdjacentItem(-1));
   getElement("#next").onclick = () => showItem(findAdjacentItem(1));
-  getElement("#undo").onclick = () => undoCorrection(getOpenItem().photo);
-  getElement("#download").onclick = () => downloadResult(getOpenItem());
+  getElement("#undo").onclick = () => stepHistory(getOpenItem().photo, "undo");
+  getElement("#redo").onclick = () => stepHistory(getOpenItem().photo, "redo");
+  getElement("#download").onclick = ({ detail: clickCount }) => clickCount < 2 && downloadResult(getOpenItem());
   addEventListener("keydown", handleKeyDown);
+  addEventListener("popstate", handlePopState);
   dialog.onclose = handleClose;
   addRenderer(renderInspector);
 }

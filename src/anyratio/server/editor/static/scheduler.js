@@ -1,10 +1,11 @@
 // Runs pending analyses and previews with limited concurrency. The open result has priority.
 
 import { getErrorMessage, sendPhotoRequest, sendRequest } from "./api.js";
-import { makeRequestFields, updateCorrections } from "./corrections.js";
-import { findCorrectionFiles, findRelativeFile } from "./file_input.js";
-import { addRenderer, getResult, scheduleRender, state } from "./state.js";
+import { findMaskFile, listCorrectionFiles } from "./correction_files.js";
+import { loadCorrections, makeRequestFields } from "./corrections.js";
+import { addRenderer, getPhotoFile, getResult, scheduleRender, state } from "./state.js";
 import { hasAlpha } from "./tiles.js";
+import { computeCrc32 } from "./zip.js";
 
 /** @typedef {{ task: Task, run: () => Promise<unknown> }} Job */
 
@@ -20,16 +21,19 @@ function convertToObjectUrl(dataUrl) {
 
 /** Uploads a photo for analysis, and loads its saved corrections. @param {Photo} photo */
 async function openPhoto(photo) {
-  if (photo.file.size > state.maxUploadBytes) throw new Error(`the file exceeds this server's limit of ${state.maxUploadBytes / 1e6} MB`);
-  const fields = { image: photo.file, name: photo.name, correction_files: findCorrectionFiles(photo) };
-  const { image, corrections, mask_path: maskPath, ...source } = await sendRequest("open", fields);
+  const file = getPhotoFile(photo);
+  if (file.size > state.maxUploadBytes) throw new Error(`the file exceeds this server's limit of ${state.maxUploadBytes / 1e6} MB`);
+  const files = photo.hasPendingCorrections ? listCorrectionFiles(photo) : [];
+  const { image, corrections, mask_path: maskPath, ...source } = await sendRequest("open", { image: file, name: photo.name, correction_files: files });
+  photo.checksum ??= await computeCrc32(file);
   photo.source ??= { ...source, hasAlpha: hasAlpha(image), url: convertToObjectUrl(image) };
-  if (!maskPath && !Object.keys(corrections).length) return;
-  const mask = maskPath && findRelativeFile(photo, maskPath);
+  if (listCorrectionFiles(photo).some((current) => !files.includes(current))) return; // added meanwhile, which queued a retry
+  const mask = maskPath && findMaskFile(photo, maskPath);
   if (maskPath && !mask) throw new Error(`its corrections name the mask ${maskPath}. Add that file too`);
+  photo.hasPendingCorrections = false;
+  if (!mask && !Object.keys(corrections).length) return;
   photo.inheritedKeys = [...Object.keys(corrections), ...(mask ? ["subject"] : [])];
-  updateCorrections(photo, { focus: null, keep: null, method: null, targets: null, ...corrections, mask });
-  photo.savedCorrections = photo.corrections;
+  loadCorrections(photo, { ...corrections, mask });
 }
 
 /** @param {Photo} photo @param {Target[]} targets In order of priority. @returns {Job | null} */

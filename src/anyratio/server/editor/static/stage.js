@@ -9,6 +9,8 @@ import { getOpenItem, getSource, scheduleRender, state } from "./state.js";
 import { getPreview } from "./tiles.js";
 import { TOOLS, getInitialCropBox, setCropBox } from "./tools.js";
 
+/** @typedef {{ photo: Photo, move: (point: Point) => void, end?: () => void, editsSubject?: boolean, isKeyboard?: boolean }} ActiveGesture */
+
 const KEY_STEP_FRACTION = 0.01; // of the photo's longer side
 const KEY_ZOOM_FACTOR = 1.05;
 const KEY_DEBOUNCE_MS = 250; // key presses within this interval are one undo step
@@ -16,6 +18,7 @@ const KEY_DEBOUNCE_MS = 250; // key presses within this interval are one undo st
 const ARROW_DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 /** @type {Record<string, number>} */
 const ZOOM_DIRECTIONS = { "+": 1, "=": 1, "-": -1 };
+const PAINT_KEYS = [" ", "Enter"];
 
 const stage = getElement("#stage");
 /** @type {HTMLInputElement} */
@@ -24,11 +27,13 @@ const subjectLayer = new BrushLayer(getElement("#subject"), "--subject");
 const strokeLayer = new BrushLayer(getElement("#stroke"), "--keep");
 /** @type {WeakMap<HTMLElement, string>} */
 const layerMaskUrls = new WeakMap();
-/** What `subjectLayer` displays. @type {{ photo: Photo, mask?: Blob } | null} */
+/** What `subjectLayer` displays. @type {{ photo: Photo, mask?: Blob, isEmpty?: boolean } | null} */
 let displayedSubject = null;
 let cursorFractions = [0.5, 0.5];
-/** @type {ReturnType<typeof startGesture>} */
+/** @type {ActiveGesture | null} */
 let activeDrag = null;
+/** @type {{ photo: Photo, replayStroke: () => void }[]} */
+const pendingStrokes = [];
 let keyUndoGroup = {};
 
 const getToolName = () => /** @type {HTMLInputElement} */ (getElement("#tools :checked")).value;
@@ -64,8 +69,10 @@ export function renderStage({ photo, target }, details, overlays) {
   stage.classList.toggle("checkerboard", hasAlpha);
   stage.classList.toggle("brushing", Boolean(tool.hasBrush));
   updateElement(getElement("#source"), { src: url });
+  if (displayedSubject?.isEmpty && !tool.editsSubject) displayedSubject = null;
+  const emptyHint = isSubjectCurrent(photo) && displayedSubject?.isEmpty && "The subject is erased. Paint the right one with Subject; until then the result is unchanged.";
   const errorMessage = tool.editsSubject && details?.error && `The subject cannot be shown: ${details.error}.`;
-  updateElement(getElement("#hint"), { textContent: errorMessage || (preview?.method !== "crop" && tool.hintIfAltered) || tool.hint });
+  updateElement(getElement("#hint"), { textContent: errorMessage || emptyHint || (preview?.method !== "crop" && tool.hintIfAltered) || tool.hint });
   updateElement(getElement("#keyboard-hint"), { textContent: tool.keyboardHint });
   brushSizeInput.hidden = !tool.hasBrush;
 
@@ -73,6 +80,7 @@ export function renderStage({ photo, target }, details, overlays) {
     subjectLayer.loadMask(details.subject, size);
     displayedSubject = { photo, mask: details.mask };
   }
+  for (const stroke of isSubjectCurrent(photo) ? pendingStrokes.splice(0) : []) if (stroke.photo === photo) stroke.replayStroke();
   getElement("#subject").hidden = !(overlays.subject || tool.editsSubject) || displayedSubject?.photo !== photo;
   stage.ariaBusy = String(Boolean(tool.editsSubject) && !isSubjectCurrent(photo) && !errorMessage);
   renderBoxes(getElement("#faces"), (overlays.subject && details?.faces) || [], size);
@@ -88,18 +96,30 @@ export function renderStage({ photo, target }, details, overlays) {
 }
 
 /**
- * Starts the selected tool. Returns null if it edits a subject map that has not loaded yet.
+ * Starts the selected tool at `point`. A stroke on a subject map that is still loading is recorded,
+ * and replayed once it has loaded.
  * @param {Point} point @param {number[]} [corner]
+ * @returns {ActiveGesture}
  */
 function startGesture(point, corner, undoGroup = {}) {
   const [{ photo, target }, { start, editsSubject }] = [getOpenItem(), TOOLS[getToolName()]];
-  if (editsSubject && !isSubjectCurrent(photo)) return null;
   /** @param {Blob | null} mask */
   function onMaskChange(mask) {
-    displayedSubject = mask && { photo, mask };
+    // An empty mask is not a valid correction, so it stays on screen until the next stroke.
+    displayedSubject = { photo, mask: mask ?? photo.corrections.mask, isEmpty: !mask };
     scheduleRender();
   }
-  const gesture = start({ photo, target, corner, undoGroup, radius: getBrushRadius(), subjectLayer, strokeLayer, onMaskChange }, point);
+  const context = { photo, target, corner, undoGroup, radius: getBrushRadius(), subjectLayer, strokeLayer, onMaskChange };
+  if (editsSubject && !isSubjectCurrent(photo)) {
+    const points = [point];
+    function replayStroke() {
+      const gesture = start(context, point);
+      points.forEach(gesture.move);
+      gesture.end?.();
+    }
+    return { photo, move: (next) => points.push(next), end: () => pendingStrokes.push({ photo, replayStroke }) };
+  }
+  const gesture = start(context, point);
   gesture.move(point);
   return { ...gesture, photo, editsSubject };
 }
@@ -125,7 +145,8 @@ function nudgeCrop(offset, zoomDirection) {
   const [item, size] = [getOpenItem(), getSourceSize()];
   const initialBox = getInitialCropBox(item, getPreview(item.photo, item.target)?.focus ?? getCursorPoint());
   const box = offset ? translateBox(initialBox, offset, size) : scaleBox(initialBox, KEY_ZOOM_FACTOR ** -zoomDirection, item.target.ratio, size);
-  setCropBox(item, box, keyUndoGroup);
+  // A press against the photo's edge changes nothing, so it must not fix the box in place.
+  if (String(box) !== String(initialBox) || getPreview(item.photo, item.target)?.method !== "crop") setCropBox(item, box, keyUndoGroup);
   announce(`Left ${box[0]}, top ${box[1]}, ${getBoxSize(box).join(" by ")}`);
 }
 
@@ -140,20 +161,21 @@ function nudgeCursor(offset) {
 
 /** @param {KeyboardEvent} event */
 function handleKeyDown(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || activeDrag) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || (activeDrag && !activeDrag.isKeyboard)) return;
   const distance = Math.max(1, KEY_STEP_FRACTION * Math.max(...getSourceSize())) * (event.shiftKey ? 5 : 1);
   const [offset, zoomDirection] = [ARROW_DIRECTIONS[event.key]?.map((sign) => sign * distance), ZOOM_DIRECTIONS[event.key]];
-  const isPaintKey = TOOLS[getToolName()].hasBrush && [" ", "Enter"].includes(event.key);
+  const isPaintKey = TOOLS[getToolName()].hasBrush && PAINT_KEYS.includes(event.key);
   if (!offset && !zoomDirection && !isPaintKey) return;
   event.preventDefault();
   stage.classList.add("keyboard-active");
   const { photo } = getOpenItem();
   if (!photo.isPaused) keyUndoGroup = {};
-  pauseRequests(photo, KEY_DEBOUNCE_MS);
-  if (isPaintKey) startGesture(getCursorPoint())?.end?.();
+  if (isPaintKey) activeDrag ??= { ...startGesture(getCursorPoint()), isKeyboard: true };
   else if (getToolName() === "crop") nudgeCrop(offset, zoomDirection);
   else if (offset) nudgeCursor(offset);
   else brushSizeInput.valueAsNumber += zoomDirection;
+  activeDrag?.move(getCursorPoint());
+  pauseRequests(photo, activeDrag ? undefined : KEY_DEBOUNCE_MS);
   scheduleRender();
 }
 
@@ -163,19 +185,22 @@ export function initStage() {
     stage.classList.remove("keyboard-active");
     const corner = /** @type {HTMLElement} */ (event.target).dataset.corner?.split(",").map(Number);
     activeDrag = startGesture(trackPointer(event), corner);
-    if (!activeDrag) return;
     pauseRequests(activeDrag.photo);
     stage.setPointerCapture(event.pointerId);
     stage.classList.add("dragging");
   };
   stage.onpointermove = (event) => {
-    if (!event.isPrimary || !state.openItem) return;
+    if (!event.isPrimary || !state.openItem || activeDrag?.isKeyboard) return;
     const point = trackPointer(event);
     activeDrag?.move(point);
   };
   stage.onlostpointercapture = endDrag;
   getElement("#inspector").addEventListener("close", endDrag);
   stage.onkeydown = handleKeyDown;
+  stage.onkeyup = (event) => {
+    if (activeDrag?.isKeyboard && PAINT_KEYS.includes(event.key)) endDrag();
+  };
+  stage.onblur = endDrag;
   // The stage is autofocused, but only keyboard users need its focus ring.
   stage.onfocus = () => stage.classList.toggle("keyboard-active", stage.matches(":focus-visible"));
   getElement("#tools").onchange = brushSizeInput.oninput = scheduleRender;

@@ -2,6 +2,8 @@
 
 export const state = {
   photos: /** @type {Photo[]} */ ([]),
+  /** Manifests, sidecars and masks, by normalized path. */
+  correctionFiles: /** @type {Map<string, File>} */ (new Map()),
   /** The selected targets. */
   targets: /** @type {Target[]} */ ([]),
   /** The result in the inspector. */
@@ -28,6 +30,20 @@ export function scheduleRender() {
   });
 }
 
+/**
+ * @param {Pick<Photo, "directory" | "name" | "originalName" | "byteCount" | "order" | "isOnDisk"> & Partial<Photo>} fields
+ * @returns {Photo}
+ */
+export function createPhoto(fields) {
+  return { status: "pending", corrections: {}, hasPendingCorrections: true, inheritedKeys: [], undoStack: [], redoStack: [], results: new Map(), ...fields };
+}
+
+/** @param {Photo} photo */
+export function getPhotoFile({ file }) {
+  if (!file) throw new Error("this browser did not store the file. Add it again; its corrections are kept");
+  return file;
+}
+
 export function getOpenItem() {
   if (!state.openItem) throw new Error("the inspector is not open");
   return state.openItem;
@@ -48,6 +64,10 @@ export function getResult(photo, target) {
 
 /** @type {(photo: Photo) => string} */
 export const getPhotoPath = ({ directory, name }) => directory + name;
+/** @type {(path: string) => string} */
+export const normalizePath = (path) => path.normalize("NFC").toLowerCase();
+/** Unique among `state.photos`. @type {(photo: Photo) => string} */
+export const getPhotoKey = (photo) => normalizePath(getPhotoPath(photo));
 /** @type {(task: Task) => boolean} */
 export const isSettled = ({ status }) => status === "done" || status === "failed";
 /** @type {(result: Result) => boolean} */
@@ -69,4 +89,9 @@ export function retryTask(task) {
   task.status = "pending";
   task.error = undefined;
   scheduleRender();
+}
+
+/** @param {Photo} photo */
+export function retryFailedTasks(photo) {
+  for (const task of [photo, ...photo.results.values()]) if (task.status === "failed") retryTask(task);
 }

@@ -3,9 +3,10 @@
 import { getErrorMessage, sendRequest } from "./api.js";
 import { createElement, formatSize, getElement, setCssVariables } from "./dom.js";
 import { showNotification } from "./notifications.js";
+import { loadSetting, saveSetting } from "./settings.js";
 import { scheduleRender, state } from "./state.js";
 
-const STORAGE_KEY = "anyratio.shapes";
+const SETTING_NAME = "shapes";
 const DEFAULT_TARGET_NAMES = ["square", "story", "banner"];
 
 /** By target name. @type {Map<string, { target: Target, checkbox: HTMLInputElement }>} */
@@ -27,18 +28,7 @@ function addChip(target) {
 function applySelection() {
   state.targets = [...chips.values()].filter(({ checkbox }) => checkbox.checked).map(({ target }) => target);
   scheduleRender();
-  try {
-    localStorage.setItem(STORAGE_KEY, JSON.stringify(state.targets.map(({ name }) => name)));
-  } catch {} // storage may be disabled
-}
-
-/** @returns {string[]} */
-function loadSelection() {
-  try {
-    return [...JSON.parse(localStorage.getItem(STORAGE_KEY) ?? "")];
-  } catch {
-    return DEFAULT_TARGET_NAMES;
-  }
+  saveSetting(SETTING_NAME, state.targets.map(({ name }) => name));
 }
 
 /** @param {string} text A ratio, a size, or the name of a target or set. */
@@ -52,7 +42,7 @@ async function selectTargets(text) {
 export async function initTargets(namedTargets) {
   namedTargets.forEach(addChip);
   // A stored name may come from another server's targets file; it is then dropped.
-  for (const name of loadSelection()) await selectTargets(name).catch(() => {});
+  for (const name of loadSetting(SETTING_NAME, DEFAULT_TARGET_NAMES)) await selectTargets(name).catch(() => {});
   applySelection();
   /** @type {HTMLFormElement} */
   const form = getElement("#custom-target");

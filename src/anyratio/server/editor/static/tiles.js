@@ -16,7 +16,7 @@ export function getPreview(photo, target) {
   const { status, preview } = getResult(photo, target);
   const { box } = getTargetOverride(photo.corrections, target);
   if (status === "failed") return undefined;
-  return box && status !== "done" ? { method: "crop", box, size: target.size ?? getBoxSize(box) } : preview;
+  return box && photo.source && status !== "done" ? { method: "crop", box, size: target.size ?? getBoxSize(box) } : preview;
 }
 
 /** @type {(target: Target, preview?: Preview) => number} */

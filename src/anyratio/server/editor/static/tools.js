@@ -2,7 +2,6 @@
 
 import { computeStrokeBounds, containsPoint, getBoxSize, makeCenteredBox, makeLargestBox, resizeBox, translateBox } from "./boxes.js";
 import { getTargetOverride, updateCorrections, updateTargetOverride } from "./corrections.js";
-import { showNotification } from "./notifications.js";
 import { getSource } from "./state.js";
 import { getPreview } from "./tiles.js";
 
@@ -90,11 +89,10 @@ const makeSubjectBrush = (isErasing) => (context, previousPoint) => ({
     const mask = await context.subjectLayer.encodeMask();
     context.onMaskChange(mask);
     if (mask) updateSubjectCorrections(context, { mask });
-    else showNotification("That would leave no subject. Paint the right one first.");
   },
 });
 
-const BRUSH_OPTIONS = { hasBrush: true, keyboardHint: "Arrow keys move the brush, Space paints, + and − change its size." };
+const BRUSH_OPTIONS = { hasBrush: true, keyboardHint: "Arrow keys move the brush, hold Space to paint, + and − change its size." };
 
 /** @type {Record<string, Tool>} */
 export const TOOLS = {

@@ -78,16 +78,34 @@ interface InputFile {
   directory: string;
 }
 
-interface Photo extends Task, InputFile {
+/** The part of a photo that IndexedDB holds. A change needs a new database version. */
+interface PhotoRecord {
+  directory: string;
+  /** Unique within the directory. */
   name: string;
+  originalName: string;
+  byteCount: number;
+  /** CRC-32, once opened. It identifies the photo after its file has become unreadable. */
+  checksum?: number;
+  /** The gallery's sort key. */
+  order: number;
   /** False if it was pasted or renamed. */
   isOnDisk: boolean;
-  source?: Source;
   corrections: Corrections;
-  /** The corrections that were last loaded or downloaded. */
-  savedCorrections?: Corrections;
+  /** Whether its correction files have yet to be loaded. */
+  hasPendingCorrections: boolean;
   /** The sidecar keys that the user's own files set. */
   inheritedKeys: string[];
+  isDownloaded: boolean;
+}
+
+interface Photo extends Task, Omit<PhotoRecord, "isDownloaded"> {
+  /** Missing after a reload if it could not be stored. */
+  file?: File;
+  source?: Source;
+  /** The corrections that were last loaded or downloaded. */
+  savedCorrections?: Corrections;
+  redoStack: Corrections[];
   undoStack: Corrections[];
   /** Consecutive changes with the same token are one undo step. */
   undoGroup?: object;

@@ -12,8 +12,9 @@ const CRC_TABLE = Int32Array.from({ length: 256 }, (_, value) => {
   return value;
 });
 
-/** @param {Uint8Array} bytes */
-function computeCrc32(bytes) {
+/** @param {Blob} blob */
+export async function computeCrc32(blob) {
+  const bytes = new Uint8Array(await blob.arrayBuffer());
   let crc = -1;
   for (let index = 0; index < bytes.length; index++) crc = CRC_TABLE[(crc ^ bytes[index]) & 255] ^ (crc >>> 8);
   return ~crc >>> 0;
@@ -34,7 +35,7 @@ function packDosTime(date) {
 
 /** @param {string} path @param {Blob} blob @returns {Promise<ZipEntry>} */
 export async function makeZipEntry(path, blob) {
-  return { name: [...new TextEncoder().encode(path)], blob, crc: computeCrc32(new Uint8Array(await blob.arrayBuffer())) };
+  return { name: [...new TextEncoder().encode(path)], blob, crc: await computeCrc32(blob) };
 }
 
 /** Collects entries, and starts another archive whenever one reaches a limit. */
