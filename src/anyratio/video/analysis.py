@@ -1,6 +1,7 @@
 """The analysis pass: one decode that finds the shots and samples each for every target."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,7 +14,6 @@ from anyratio import pipeline
 from anyratio.core.geometry import Box
 from anyratio.core.options import PlanOptions
 from anyratio.core.protocols import SubjectFinder
-from anyratio.core.scene import PROXY_AREA
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import FloatArray, Pixels
 from anyratio.imageops.resize import compute_size_for_area
@@ -22,8 +22,11 @@ from anyratio.video.clip import Clip
 from anyratio.video.plan import Shot, round_down_to_even
 from anyratio.video.sampling import Sample
 from anyratio.video.shots import THUMBNAIL_SOURCE_SIZE, BarDetector, ShotDetector, make_thumbnail
+from anyratio.video.spectators import remove_spectators
 from anyratio.video.trajectory import STEP_SECONDS
 
+_PROXY_AREA = 80_000  # pixels; a little more than the network reads
+_MOTION_FRAME_COUNT = 2  # between the frames that are compared
 _VERDICT_SECONDS = 1.0
 # The network runs again once this fraction of the thumbnail has changed; after a second, less.
 _CHANGED_FRACTION, _STALE_CHANGED_FRACTION, _STALE_SECONDS = 0.02, 0.002, 1.0
@@ -52,11 +55,11 @@ class FrameReader:
     def __init__(self, clip: Clip) -> None:
         self._clip, self._to_rgb = clip, VideoReformatter()
         self._converter = color.PlaneConverter(clip.color, "BILINEAR")
-        width, height = round_down_to_even(compute_size_for_area(clip.size, PROXY_AREA))
+        width, height = round_down_to_even(compute_size_for_area(clip.size, _PROXY_AREA))
         self._stored_size = (height, width) if clip.orientation.is_transposed else (width, height)
 
     def make_proxy(self, frame: av.VideoFrame, box: Box) -> Pixels:
-        """Return ``box``, in source pixels, as (H, W, 3) at the scale of a photo's proxy."""
+        """Return ``box``, in source pixels, as (H, W, 3) at proxy scale."""
         tags = self._clip.color
         planes = self._converter.convert_frame(frame, self._stored_size)
         small = color.make_frame(color.convert_to_sdr(planes, tags), tags.sdr_tags)
@@ -100,7 +103,6 @@ class ClipAnalyzer:
         """
         detector, scaler = ShotDetector(), color.PlaneConverter(self._clip.color, "POINT")
         first_pts, tick_seconds = None, float(self._clip.time_base)
-        last_visible: FrameInfo | None = None
         for index, frame in enumerate(self._clip.iter_frames()):
             assert frame.pts is not None
             first_pts = frame.pts if first_pts is None else first_pts
@@ -110,30 +112,36 @@ class ClipAnalyzer:
                 self.damaged_times.append(seconds)
             thumbnail = make_thumbnail(scaler.convert_frame(frame, THUMBNAIL_SOURCE_SIZE))
             if detector.detect_boundary(thumbnail):
-                yield self._finish_shot(index, last_visible)
-            if detector.is_blank:
-                continue
-            last_visible = FrameInfo(frame, seconds, thumbnail)
-            if seconds >= self._next_seconds:
-                self._add_sample(last_visible)
-                self._report_progress(seconds)
-        yield self._finish_shot(len(self.frame_times), last_visible)
+                yield self._finish_shot(index)
+            if not detector.is_blank:
+                self._add_frame(FrameInfo(frame, seconds, thumbnail))
+        yield self._finish_shot(len(self.frame_times))
 
     def _start_shot(self, start: int) -> None:
         self._current = ShotAnalysis(Shot(start, start), Box.from_size(self._clip.size))
         self._shot_bars = BarDetector()
         self._next_seconds = self._next_verdict_seconds = -math.inf
         self._analyzed: FrameInfo | None = None
+        self._recent: deque[FrameInfo] = deque(maxlen=_MOTION_FRAME_COUNT + 1)
 
-    def _finish_shot(self, end: int, last_visible: FrameInfo | None) -> ShotAnalysis:
-        finished = self._current
-        if last_visible and last_visible.seconds > finished.times[-1] + STEP_SECONDS / 3:
-            self._add_sample(last_visible)
+    def _add_frame(self, info: FrameInfo) -> None:
+        """Sample a frame once a later one has arrived, from which to measure its motion."""
+        self._recent.append(info)
+        oldest = self._recent[0]
+        if len(self._recent) == self._recent.maxlen and oldest.seconds >= self._next_seconds:
+            self._add_sample(oldest, info)
+            self._report_progress(info.seconds)
+
+    def _finish_shot(self, end: int) -> ShotAnalysis:
+        finished, recent = self._current, self._recent
+        last_seconds = finished.times[-1] if finished.times else -math.inf
+        if recent and recent[-1].seconds > last_seconds + STEP_SECONDS / 3:
+            self._add_sample(recent[-1], recent[0])
         finished.shot = finished.shot._replace(end=end)
         self._start_shot(end)
         return finished
 
-    def _add_sample(self, info: FrameInfo) -> None:
+    def _add_sample(self, info: FrameInfo, neighbor: FrameInfo) -> None:
         current = self._current
         start = current.times[0] if current.times else info.seconds
         step_count = math.floor((info.seconds - start) / STEP_SECONDS + 0.05) + 1
@@ -150,11 +158,11 @@ class ClipAnalyzer:
             finder=self._finder,
             cropper=sampling.NeutralComposition,
         )
-        scene = sampling.remove_spectators(scene)
+        scenes = remove_spectators(scene, lambda: self._reader.make_proxy(neighbor.frame, content))
         if with_verdict:
             self._next_verdict_seconds = info.seconds + _VERDICT_SECONDS - STEP_SECONDS / 2
         current.samples.append([
-            sampling.make_sample(scene, content, target, self._options, with_verdict=with_verdict)
+            sampling.make_sample(scenes, content, target, self._options, with_verdict=with_verdict)
             for target in self._targets
         ])  # fmt: skip
 

@@ -62,13 +62,13 @@ class ColorTags(NamedTuple):
         for name, value in self._asdict().items():
             setattr(target, name, value)
 
-    def convert_rgb(self, rgb: NDArray[Any]) -> NDArray[np.uint8]:
-        """Convert (..., 3) RGB in 0..1 to 8-bit YUV in this matrix and range."""
+    def convert_rgb(self, rgb: NDArray[Any]) -> NDArray[np.float32]:
+        """Convert (3, N) RGB in 0..1 to 8-bit YUV levels, offset so that truncation rounds."""
         matrix = _RGB_TO_YUV_709 if self.colorspace == _BT709 else _RGB_TO_YUV_601
         is_full = self.color_range == ColorRange.JPEG
         scale, black = ((255, 255, 255), 0) if is_full else ((219, 224, 224), 16)
-        offsets = np.array([black + 0.5, 128.5, 128.5], np.float32)
-        return (rgb @ (matrix.T * np.float32(scale)) + offsets).clip(0, 255).astype(np.uint8)
+        offsets = np.array([[black + 0.5], [128.5], [128.5]], np.float32)
+        return (matrix * np.array(scale, np.float32)[:, None]) @ rgb + offsets
 
 
 def get_planes(frame: av.VideoFrame) -> Planes:
@@ -131,22 +131,36 @@ def _make_linearization_table(transfer: int) -> NDArray[np.float32]:
     return (nits / _REFERENCE_WHITE_NITS).astype(np.float32)
 
 
+def _tone_map(yuv: NDArray[np.float32], tags: ColorTags) -> NDArray[np.float32]:
+    """Convert (3, N) 10-bit BT.2020 HDR samples to 8-bit BT.709 levels."""
+    is_full = tags.color_range == ColorRange.JPEG
+    black, *ranges = (0, 1023, 1023, 1023) if is_full else (64, 876, 896, 896)
+    to_indices = _YUV_TO_RGB_2020 * np.array((_TABLE_SIZE - 1) / np.array(ranges), np.float32)
+    indices = (to_indices @ (yuv - np.array([[black], [512], [512]], np.float32))).astype(np.intp)
+    rgb = _BT2020_TO_BT709 @ _make_linearization_table(tags.color_trc).take(indices, mode="clip")
+    np.maximum(rgb, 1e-9, out=rgb)
+    # One gain for all channels preserves the hue of highlights.
+    peak = np.maximum(rgb.max(0), _KNEE)
+    rgb *= (1 - (1 - _KNEE) ** 2 / (peak + (1 - 2 * _KNEE))) / peak
+    return tags.sdr_tags.convert_rgb(np.exp(np.log(rgb) / np.float32(2.2)))
+
+
+@cache
+def _make_gray_curve(tags: ColorTags) -> NDArray[np.float32]:
+    """Tabulate the SDR luma of each 10-bit gray."""
+    grays = np.full((3, 1024), 512, np.float32)
+    grays[0] = np.arange(1024)
+    return _tone_map(grays, tags)[0]
+
+
 def convert_to_sdr(planes: Planes, tags: ColorTags) -> Planes:
     """Tone-map 10-bit BT.2020 planes of even size to 8-bit BT.709. SDR planes are unchanged."""
     if not tags.is_hdr:
         return planes
-    is_full = tags.color_range == ColorRange.JPEG
-    black, luma_range, chroma_range = (0, 1023, 1023) if is_full else (64, 876, 896)
-    height, width = planes[0].shape
-    # Channels come first, and chroma is broadcast over each 2x2 block of luma.
-    luma = (planes[0].astype(np.float32) - black) * ((_TABLE_SIZE - 1) / luma_range)
-    chroma = (np.stack(planes[1:]).astype(np.float32) - 512) * ((_TABLE_SIZE - 1) / chroma_range)
-    offsets = np.tensordot(_YUV_TO_RGB_2020[:, 1:], chroma, 1).repeat(2, 2)[:, :, None]
-    signal = (luma.reshape(-1, 2, width) + offsets).astype(np.intp).reshape(3, -1)
-    rgb = _BT2020_TO_BT709 @ _make_linearization_table(tags.color_trc).take(signal, mode="clip")
-    rgb.clip(min=1e-9, out=rgb)
-    # One gain for all channels preserves the hue of highlights.
-    peak = rgb.max(0).clip(min=_KNEE)
-    rgb *= (1 - (1 - _KNEE) ** 2 / (peak + 1 - 2 * _KNEE)) / peak
-    yuv = tags.sdr_tags.convert_rgb((rgb ** np.float32(1 / 2.2)).T).reshape(height, width, 3)
-    return yuv[..., 0], yuv[::2, ::2, 1], yuv[::2, ::2, 2]
+    # The color transform runs at chroma resolution; the gray curve restores the luma detail.
+    samples = np.stack([planes[0][::2, ::2], *planes[1:]], dtype=np.float32)
+    yuv = _tone_map(samples.reshape(3, -1), tags).reshape(samples.shape)
+    luma = _make_gray_curve(tags).take(planes[0], mode="clip")
+    blocks = luma.reshape(len(luma) // 2, 2, -1)
+    blocks += (yuv[0] - luma[::2, ::2]).repeat(2, 1)[:, None]
+    return [plane.clip(0, 255).astype(np.uint8) for plane in (luma, *yuv[1:])]

@@ -25,10 +25,10 @@ class Compositor:
 
     def __init__(self, plan: VideoPlan, tags: ColorTags) -> None:
         self._plan, self._tags, self._scaler = plan, tags, color.PlaneConverter(tags)
-        fill_color = parse_fill_color(plan.fill)
-        self._fill_yuv = (
-            tags.sdr_tags.convert_rgb(np.array(fill_color[:3]) / 255) if fill_color else None
-        )
+        self._fill_yuv = None
+        if fill_color := parse_fill_color(plan.fill):
+            levels = tags.sdr_tags.convert_rgb(np.array(fill_color[:3])[:, None] / 255)
+            self._fill_yuv = levels.ravel().clip(0, 255).astype(np.uint8)
 
     def render_frame(self, planes: Planes, index: int) -> av.VideoFrame:
         """Return frame ``index`` in 8-bit 4:2:0, given its upright planes at any size."""

@@ -1,6 +1,5 @@
 """Reduces one analyzed frame to the few numbers that planning a shot needs."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +13,8 @@ from anyratio.planning import regions
 from anyratio.planning.planner import make_decision
 from anyratio.planning.strategies.crop import compute_position_costs
 from anyratio.video.plan import BLUR_FILL, round_down_to_even
+from anyratio.video.spectators import FilteredScenes
 from anyratio.video.trajectory import POSITION_COUNT
-
-_HEAD_LABELS = ("face", "head", "animal head")
-_MIN_HEAD_SALIENCY = 0.3
-_MIN_PROMINENT_HEAD_FRACTION = 0.15  # of the frame's shorter side
 
 
 class Verdict(NamedTuple):
@@ -58,24 +54,16 @@ def compute_window(target: Target, content_size: Size) -> tuple[Axis, Size]:
     return target.find_excess_axis(content_size), size
 
 
-def remove_spectators(scene: Scene) -> Scene:
-    """Drop the small heads that are not part of a clear subject."""
-    if not regions.has_clear_subject(scene):
-        return scene
-    is_kept = [
-        label not in _HEAD_LABELS
-        or box.size[1] > _MIN_PROMINENT_HEAD_FRACTION * min(scene.size)
-        or scene.subject[scene.get_proxy_slices(box)].mean() > _MIN_HEAD_SALIENCY
-        for label, box, *_ in scene.detections
-    ]
-    detections = scene.detections.select(np.array(is_kept, bool))
-    return replace(scene, analysis=replace(scene.analysis, detections=detections))
-
-
 def make_sample(
-    scene: Scene, content: Box, target: Target, options: PlanOptions, *, with_verdict: bool
+    scenes: FilteredScenes,
+    content: Box,
+    target: Target,
+    options: PlanOptions,
+    *,
+    with_verdict: bool,
 ) -> Sample:
-    """Score the windows of ``target`` on ``scene``, which shows ``content`` at any scale."""
+    """Score the windows of ``target`` on ``scenes``, which show ``content`` at any scale."""
+    scene = scenes.tracked
     axis, window_size = compute_window(target, content.size)
     extent = scene.size[axis]
     length = min(extent, max(1, round(window_size[axis] * extent / content.size[axis])))
@@ -89,7 +77,7 @@ def make_sample(
         content,
         np.interp(starts, np.arange(len(costs)), costs).astype(np.float32),
         masses.astype(np.float32),
-        _make_verdict(scene, content, target, options) if with_verdict else None,
+        _make_verdict(scenes.required, content, target, options) if with_verdict else None,
     )
 
 

@@ -19,8 +19,9 @@ _MAX_CUT_CORRELATION = 0.85  # a flash or a fade changes levels, but preserves s
 _RECENT_FRAME_COUNT = 8
 _MIN_SHOT_FRAME_COUNT = 3
 _MAX_BLANK_CONTRAST = 1.5  # standard deviation, summed over the planes
-_FADE_CONTRAST_RATIO = 0.12  # of the recent peak contrast
-_PEAK_DECAY = 0.98  # for each frame
+_FADE_RATIO = 0.08  # of the shot's peak contrast or brightness
+_MIN_FADE_PEAK, _BLACK_LEVEL = 20, 16
+_HYSTERESIS = 1.25
 
 _MAX_BLACK_LEVEL = 12  # above the range's black
 _MAX_BAR_COVERAGE = 0.02  # the fraction of a bar's line that may be noise
@@ -45,35 +46,47 @@ class ShotDetector:
     """
 
     def __init__(self) -> None:
-        self.is_blank = False
+        self.is_blank = self._is_faded = False
         self._previous: FloatArray | None = None
         self._differences: deque[float] = deque(maxlen=_RECENT_FRAME_COUNT)
-        self._peak_contrast = 0.0
+        self._peaks = np.zeros(2)  # this shot's highest contrast and brightness
         self._visible_count = 0  # frames of this shot that are not blank
 
     def detect_boundary(self, thumbnail: FloatArray) -> bool:
-        """Return whether the next frame starts a shot, by a cut or by ending a blank interval."""
-        previous, was_blank = self._previous, self.is_blank
-        contrast = float(thumbnail.std((1, 2)).sum())
-        self._previous = thumbnail
-        self._peak_contrast = max(contrast, _PEAK_DECAY * self._peak_contrast)
+        """Return whether the next frame starts a shot: after a cut, or as a fade-in begins."""
+        was_blank, was_faded = self.is_blank, self._is_faded
+        deviations = thumbnail - thumbnail.mean((1, 2), keepdims=True)
+        # Unlike the standard deviation, the mean deviation is small for a burnt-in caption.
+        levels = np.array([3 * np.abs(deviations).mean(), thumbnail[0].mean() - _BLACK_LEVEL])
         # The hysteresis gives a slow fade one boundary.
-        threshold = max(_MAX_BLANK_CONTRAST, _FADE_CONTRAST_RATIO * self._peak_contrast)
-        self.is_blank = contrast < threshold * (1.25 if was_blank else 1)
-        is_boundary = was_blank
-        if previous is not None:
-            difference = 3 * float(np.abs(thumbnail - previous).mean())
-            baseline = sum(self._differences) / max(1, len(self._differences))
-            is_cut = (
-                difference > max(_MIN_CUT_DIFFERENCE, _MIN_CUT_RATIO * baseline)
-                and _compute_correlation(thumbnail, previous) < _MAX_CUT_CORRELATION
-            )
-            is_boundary |= is_cut
-            if not is_cut or self._visible_count < _MIN_SHOT_FRAME_COUNT:
-                self._differences.append(difference)
-        is_boundary &= not self.is_blank and self._visible_count >= _MIN_SHOT_FRAME_COUNT
-        self._visible_count = 1 if is_boundary else self._visible_count + (not self.is_blank)
+        max_contrast = _MAX_BLANK_CONTRAST * (_HYSTERESIS if was_blank else 1)
+        self.is_blank = float(np.sqrt((deviations**2).mean((1, 2))).sum()) < max_contrast
+        thresholds = _FADE_RATIO * self._peaks * (_HYSTERESIS if was_faded else 1)
+        self._is_faded = bool(np.any((levels < thresholds) & (self._peaks > _MIN_FADE_PEAK)))
+        is_established = self._visible_count >= _MIN_SHOT_FRAME_COUNT
+        is_cut = self._detect_cut(thumbnail, is_established)
+        is_boundary = (was_faded and not self._is_faded) or (
+            is_established and not self.is_blank and (is_cut or was_blank)
+        )
+        if is_boundary:
+            self._peaks, self._is_faded, self._visible_count = levels, False, 0
+        self._peaks = np.maximum(self._peaks, levels)
+        self._visible_count += not self.is_blank
         return is_boundary
+
+    def _detect_cut(self, thumbnail: FloatArray, is_established: bool) -> bool:
+        previous, self._previous = self._previous, thumbnail
+        if previous is None:
+            return False
+        difference = 3 * float(np.abs(thumbnail - previous).mean())
+        baseline = sum(self._differences) / max(1, len(self._differences))
+        is_cut = (
+            difference > max(_MIN_CUT_DIFFERENCE, _MIN_CUT_RATIO * baseline)
+            and _compute_correlation(thumbnail, previous) < _MAX_CUT_CORRELATION
+        )
+        if not (is_cut and is_established):
+            self._differences.append(difference)
+        return is_cut
 
 
 def _compute_correlation(first: FloatArray, second: FloatArray) -> float:

@@ -73,6 +73,32 @@ def test_plan_larger_passerby_keeps_subject(plan_frames):
     assert plan.method == "crop"
 
 
+@pytest.mark.parametrize("camera_speed", [0, 1])
+def test_plan_crowd_follows_moving_subject(tmp_path, camera_speed):
+    def find_crowd(rgb):
+        corners = [(0.03 + 0.07 * (n % 3), 0.3 + 0.2 * (n // 3)) for n in range(6)]
+        faces = np.array([[x, y, x + 0.05, y + 0.1, 0.9] for x, y in corners], np.float32)
+        return find_red_subject(rgb)._replace(faces=faces)
+
+    centers = np.linspace(120, 165, 13)
+    frames = [draw_frame(x + camera_speed * i, size=(208, 108)) for i, x in enumerate(centers)]
+    for index, frame in enumerate(frames):
+        frame[25:75, :50] = 255, 0, 0
+        frames[index] = frame[:, camera_speed * index :][:, :192].copy()
+    path = write_clip(tmp_path / "clip.mp4", frames)
+    plan = anyratio.make_video_plan(path, "9:16", finder=find_crowd)
+    assert plan.method == "crop"
+    assert contains_subject(plan, centers)
+
+
+def test_plan_fade_with_caption_starts_shot(plan_frames):
+    gains = [1, 1, 1, 0.7, 0.4, 0.2, 0, 0, 0.2, 0.5, 1, 1]
+    frames = [(gain * draw_frame(30)).astype(np.uint8) for gain in gains]
+    for frame in frames:
+        frame[98:101, 80:110] = 160
+    assert plan_frames(frames).shots[-1] == (8, 12)
+
+
 def test_plan_black_bars_are_removed(plan_frames):
     frame = np.pad(draw_frame(60, size=(192, 76)), [(16, 16), (0, 0), (0, 0)])
     plan = plan_frames([frame] * 4, "1:1")
