@@ -36,19 +36,18 @@ class Server:
 
 
 @contextmanager
-def start_server(*options, token=None, key=None):
-    """Run `anyratio serve`. On exit, fail if it logged a traceback."""
+def start_server(*options, subcommand="serve", token=None, key=None):
+    """Run `anyratio serve` or `edit`. On exit, fail if it logged a traceback."""
     secrets = {"ANYRATIO_TOKEN": token, "ANYRATIO_SIGNING_KEY": key}
     environment = {name: value for name, value in (os.environ | secrets).items() if value}
     argv = [
         sys.executable,
         "-m",
         "anyratio",
-        "serve",
+        subcommand,
         "--port",
         0,
-        "--timeout",
-        TIMEOUT_SECONDS,
+        *(["--timeout", TIMEOUT_SECONDS] if subcommand == "serve" else []),
         *options,
     ]
     with tempfile.TemporaryDirectory() as directory:

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from anyratio.cli import fit, lab, picture, render, serve, subject, targets
+from anyratio.cli import edit, fit, lab, picture, render, serve, subject, targets
 from anyratio.cli.console import print_stderr
 from anyratio.core.errors import AnyratioError, UsageError
 
@@ -17,6 +17,7 @@ app.command()(subject.subject)
 app.command()(render.render)
 app.command("picture")(picture.print_pictures)
 app.command("targets")(targets.list_targets)
+app.command()(edit.edit)
 app.command()(serve.serve)
 app.add_typer(lab.app, name="lab")
 

@@ -13,9 +13,11 @@ from anyratio.core.errors import make_missing_extra_error
 from anyratio.runtime import resources
 from anyratio.server.config import KEY_VARIABLE, TOKEN_VARIABLE, ServerConfig
 
+Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
+
 
 def serve(
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    port: Port = 8000,
     host: Annotated[
         str, Option(help=f"Any but loopback needs {TOKEN_VARIABLE} or {KEY_VARIABLE}.")
     ] = ServerConfig.host,
@@ -88,6 +90,11 @@ def serve(
         cache_mb=cache_mb,
         max_age=max_age,
     )
+    serve_forever(config, port)
+
+
+def serve_forever(config: ServerConfig, port: int) -> None:
+    """Print the address and serve until a signal. Raise ModelError without the server extra."""
     try:
         from anyratio.server.listen import run_server
     except ModuleNotFoundError as error:

@@ -139,6 +139,7 @@ function createCardElement(card) {
   if (card.error) {
     getPart(".error").textContent = `Failed: ${card.error}`;
   } else {
+    if (card.review.length) getPart(".next-step").textContent = `To correct it, run: anyratio edit DIRECTORY --to ${card.targets[0]}`;
     getPart(".method").textContent = METHOD_LABELS[card.method];
     getPart(".method").classList.toggle("altered", VIEW_FILTERS.altered(card));
     getPart(".details").textContent = formatDetails(card);

@@ -11,6 +11,8 @@ from fastapi_offline import FastAPIOffline
 from anyratio.server import editor
 from anyratio.server.cache.renditions import RenditionCache
 from anyratio.server.config import ServerConfig
+from anyratio.server.editor.workspace import Workspace
+from anyratio.server.editor.workspace_routes import create_workspace_router
 from anyratio.server.errors import register_error_handlers
 from anyratio.server.middleware.admission import AdmissionMiddleware
 from anyratio.server.middleware.metrics import MetricsMiddleware
@@ -48,6 +50,9 @@ def create_app(config: ServerConfig | None = None) -> FastAPI:
         if config.thumbor:
             app.include_router(create_thumbor_router(service, cache))
     app.include_router(editor.router)
+    app.state.workspace = config.workspace and Workspace(config.workspace, config.max_upload_bytes)
+    if app.state.workspace:
+        app.include_router(create_workspace_router(service, app.state.workspace))
 
     # The last one added is the outermost.
     app.add_middleware(AdmissionMiddleware, service=service)

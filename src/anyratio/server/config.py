@@ -28,6 +28,15 @@ def is_loopback(host: str) -> bool:
 
 
 @dataclass(frozen=True)
+class WorkspaceConfig:
+    """The arguments of ``anyratio edit``."""
+
+    directory: Path
+    output_directory: Path
+    target_specs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class ServerConfig:
     """The options of ``anyratio serve``. Construction raises UsageError for an unsafe one."""
 
@@ -50,6 +59,7 @@ class ServerConfig:
     max_output_megapixels: float = MAX_PIXELS / MEGA
     cache_mb: float = 512
     thumbor: bool = False  # also serve thumbor's URLs
+    workspace: WorkspaceConfig | None = None
     max_age: int = 60  # seconds for which a browser may cache a rendition
 
     def __post_init__(self) -> None:

@@ -238,6 +238,7 @@ def test_report_page_filters_paginates_and_opens_viewer(tmp_path):
         cards = page.locator("#grid article")
         expect(page.locator("#headline")).to_have_text("1 result to look at")
         expect(cards).to_contain_text(["face cut"])
+        expect(cards).to_contain_text(["anyratio edit DIRECTORY --to 4:5"])
         expect(cards.locator(".result img")).to_have_js_property("naturalWidth", 400)
         expect(cards.locator(".painted")).to_have_css("mask-image", re.compile("data:image/webp"))
         page.keyboard.press("p")

@@ -4,6 +4,7 @@ A request names its photo by key. If that was evicted the response is 404, and t
 the request with the photo attached.
 """
 
+import base64
 import hashlib
 import os
 from dataclasses import asdict, dataclass, replace
@@ -11,7 +12,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, File, Form, HTTPException, Request, Response, UploadFile
 
-from anyratio.config.corrections import read_corrections
+from anyratio.config.corrections import load_corrections, read_corrections
 from anyratio.config.targets import resolve_targets
 from anyratio.core import serialization
 from anyratio.core.errors import LimitError
@@ -27,6 +28,7 @@ from anyratio.planning import regions
 from anyratio.planning.planner import make_decisions
 from anyratio.server.cache.previews import PreviewCacheDependency, PreviewScene, ScreenCopy
 from anyratio.server.editor import previews
+from anyratio.server.editor.workspace import OptionalWorkspace
 from anyratio.server.responses import sanitize_stem
 from anyratio.server.service import ServiceDependency
 from anyratio.server.upload_route import UploadRoute
@@ -39,24 +41,29 @@ _MAX_CORRECTIONS_BYTES = 16_000_000  # a manifest for 100,000 photos
 
 @dataclass
 class _PhotoForm:
-    """A request's photo, by key or as an upload. Call its methods from a job."""
+    """A photo by key, by workspace ID or as an upload. Call its methods from a job."""
 
     service: ServiceDependency
     cache: PreviewCacheDependency
+    workspace: OptionalWorkspace
     key: Annotated[str, Form()] = ""
+    photo_id: Annotated[str, Form()] = ""
     image: UploadFile | None = None
 
-    def _read_upload(self) -> bytes:
-        if self.image is None:
+    def _read_data(self) -> bytes:
+        if self.workspace and self.photo_id:
+            data = self.workspace.read_file(self.workspace.get_path(self.photo_id))
+        elif self.image:
+            data = self.image.file.read()
+        else:
             raise HTTPException(404, "the server does not hold that photo; send it as 'image'")
-        data = self.image.file.read()
         self.key = hashlib.sha256(data).hexdigest()
         return data
 
     def load_preview(self) -> PreviewScene:
         if preview := self.cache.get(self.key):
             return preview
-        data = self._read_upload()
+        data = self._read_data()
         if preview := self.cache.get(self.key):
             return preview
         scene = self.service.analyze_photo(data)
@@ -69,7 +76,7 @@ class _PhotoForm:
         """Return the scene with all its pixels, reusing the preview's analysis if it is cached."""
         if scene := self.service.scenes.get(self.key):
             return scene
-        data = self._read_upload()
+        data = self._read_data()
 
         def build_scene() -> Scene:
             if preview := self.cache.get(self.key):
@@ -119,7 +126,8 @@ PhotoForm = Annotated[_PhotoForm, Depends()]
 EditForm = Annotated[_EditForm, Depends()]
 
 
-def _make_json_response(data: dict[str, Any]) -> Response:
+def make_json_response(data: dict[str, Any]) -> Response:
+    """Serialize as ASCII, since a file name may not be valid Unicode."""
     return Response(serialization.dumps(data), media_type="application/json")
 
 
@@ -132,7 +140,8 @@ def _make_form_response(**parts: bytes) -> Response:
     return Response(body, media_type=f"multipart/form-data; boundary={boundary}")
 
 
-def _describe_target(target: Target) -> dict[str, Any]:
+def describe_target(target: Target) -> dict[str, Any]:
+    """Return the fields of the page's ``Target`` type."""
     return {key: getattr(target, key) for key in ("name", "ratio", "size", "safe", "background")}
 
 
@@ -140,9 +149,10 @@ def _describe_target(target: Target) -> dict[str, Any]:
 async def get_options(service: ServiceDependency) -> Response:
     """List the named targets and the upload limit."""
     named = [members[0] for name, members in service.catalog.items() if members[0].name == name]
-    return _make_json_response(
+    return make_json_response(
         {
-            "targets": [_describe_target(target) for target in (*named, Target.parse("free"))],
+            "targets": [describe_target(target) for target in (*named, Target.parse("free"))],
+            "has_workspace": service.config.workspace is not None,
             "max_upload_bytes": service.config.max_upload_bytes,
         }
     )
@@ -154,14 +164,14 @@ async def resolve_target_text(service: ServiceDependency, to: str) -> Response:
     requests = [
         FitRequest((t,), limits=service.limits) for t in resolve_targets([to], service.catalog)
     ]
-    return _make_json_response({"targets": [_describe_target(r.targets[0]) for r in requests]})
+    return make_json_response({"targets": [describe_target(r.targets[0]) for r in requests]})
 
 
 @router.post("/validate-output")
 async def validate_output_options(output: OutputForm) -> Response:
     """Reject invalid output options before a download starts."""
     EncodeOptions(**asdict(output))
-    return _make_json_response({})
+    return make_json_response({})
 
 
 @router.post("/open")
@@ -174,9 +184,16 @@ async def open_photo(
     """Analyze a photo, and convert any corrections that came with it to pixels."""
 
     def run_job() -> Response:
-        files = [(file.filename or "", file.file.read()) for file in correction_files or ()]
-        corrections = _read_corrections(name, files)
-        mask_path = corrections.pop("subject", None)
+        if (workspace := photo.workspace) and photo.photo_id:
+            path = workspace.get_path(photo.photo_id)
+            file_fields = {"revision": workspace.read_revision(path)}
+            corrections = load_corrections(path)
+            if mask_path := corrections.pop("subject", None):
+                file_fields["mask_data"] = base64.b64encode(workspace.read_file(mask_path)).decode()
+        else:
+            files = [(file.filename or "", file.file.read()) for file in correction_files or ()]
+            corrections = _read_corrections(name, files)
+            file_fields = {"mask_path": corrections.pop("subject", "")}
         preview = photo.load_preview()
         overrides = photo.service.apply_corrections(preview.scene, corrections).overrides
         corrections.pop("source_size", None)
@@ -185,14 +202,14 @@ async def open_photo(
             for target, override in overrides.targets.items()
         }
         in_pixels = {"focus": overrides.focus, "keep": overrides.keep, "targets": targets}
-        return _make_json_response(
+        return make_json_response(
             {
                 "key": photo.key,
                 "stem": sanitize_stem(name),
                 "size": preview.scene.size,
                 "image": previews.make_data_url(preview.image),
                 "corrections": {k: in_pixels.get(k, value) for k, value in corrections.items()},
-                "mask_path": mask_path,
+                **file_fields,
             }
         )
 
@@ -210,7 +227,7 @@ async def render_preview(request: Request, photo: PhotoForm, edit: EditForm) -> 
         target = fit_request.resolve_target(scene)
         (decision,) = plan_request(scene, fit_request)
         images = previews.render_previews(scene, image, target, decision.plan)
-        return _make_json_response(describe_decision(scene, target, decision) | images)
+        return make_json_response(describe_decision(scene, target, decision) | images)
 
     return await photo.service.run_job(request, run_job)
 
@@ -225,7 +242,7 @@ async def compute_details(request: Request, photo: PhotoForm, edit: EditForm) ->
         target = fit_request.resolve_target(scene)
         scene = replace(scene, overrides=replace(scene.overrides, targets={}))
         crops = make_decisions(scene, target, PlanOptions(method="crop"), _SUGGESTION_COUNT)
-        return _make_json_response(
+        return make_json_response(
             {
                 "subject": previews.make_overlay(regions.compute_subject_map(scene)),
                 "faces": scene.faces,

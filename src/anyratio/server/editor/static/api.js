@@ -33,7 +33,7 @@ const isServerHealthy = () => fetch(resolveUrl("health"), { signal: AbortSignal.
 let recovery = null;
 
 async function pollUntilHealthy() {
-  const dismiss = showNotification("The server does not answer. Start “anyratio serve” again, and this page resumes with your work.", { isPersistent: true });
+  const dismiss = showNotification("The server does not answer. Start it again, and this page resumes with your work.", { isPersistent: true });
   do await sleep(1);
   while (!(await isServerHealthy()));
   dismiss();
@@ -103,6 +103,9 @@ export async function sendRequest(path, fields, signal) {
   }
 }
 
+/** Returns the form fields from which the server can read the photo. @param {Photo} photo @returns {FormFields} */
+export const getPhotoFields = (photo) => (photo.workspaceId ? { photo_id: photo.workspaceId } : { image: getPhotoFile(photo) });
+
 /**
  * Refers to the photo by its cache key, and uploads it only after a cache miss.
  * @param {Photo} photo @param {string} path @param {FormFields} fields @param {AbortSignal} [signal]
@@ -112,6 +115,6 @@ export async function sendPhotoRequest(photo, path, fields, signal) {
     return await sendRequest(path, { ...fields, key: getSource(photo).key }, signal);
   } catch (error) {
     if (!(error instanceof HttpError && error.status === 404)) throw error;
-    return sendRequest(path, { ...fields, image: getPhotoFile(photo) }, signal);
+    return sendRequest(path, { ...fields, ...getPhotoFields(photo) }, signal);
   }
 }

@@ -115,10 +115,12 @@ function initPicker(selector, buttonSelectors) {
   /** @type {HTMLInputElement} */
   const picker = getElement(selector);
   for (const buttonSelector of buttonSelectors) getElement(buttonSelector).onclick = () => picker.click();
-  picker.onchange = () => {
+  function addSelectedFiles() {
     if (picker.files?.length) addFiles(convertToInputs(picker.files));
     picker.value = "";
-  };
+  }
+  picker.onchange = addSelectedFiles;
+  addSelectedFiles(); // any that were selected during start-up
 }
 
 export function initFileInput() {

@@ -10,19 +10,24 @@ import { initRemoval } from "./removal.js";
 import { initScheduler } from "./scheduler.js";
 import { state } from "./state.js";
 import { initTargets } from "./targets.js";
+import { initWorkspace } from "./workspace.js";
 
 initScheduler();
 initGallery();
 initInspector();
 initDownloads();
 initOutputOptions();
-initRemoval();
-await initPersistence();
-initFileInput();
 try {
   const options = await sendRequest("options");
   state.maxUploadBytes = options.max_upload_bytes;
-  await initTargets(options.targets);
+  if (options.has_workspace) {
+    await initTargets(options.targets, await initWorkspace());
+  } else {
+    await initPersistence();
+    initRemoval();
+    initFileInput();
+    await initTargets(options.targets, []);
+  }
 } catch (error) {
   const action = { label: "Reload", run: () => location.reload() };
   showNotification(`The editor could not start: ${getErrorMessage(error)}.`, { isPersistent: true, action });

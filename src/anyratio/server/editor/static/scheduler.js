@@ -1,9 +1,9 @@
 // Runs pending analyses and previews with limited concurrency. The open result has priority.
 
-import { getErrorMessage, sendPhotoRequest, sendRequest } from "./api.js";
+import { getErrorMessage, getPhotoFields, sendPhotoRequest, sendRequest } from "./api.js";
 import { findMaskFile, listCorrectionFiles } from "./correction_files.js";
 import { loadCorrections, makeRequestFields } from "./corrections.js";
-import { addRenderer, getPhotoFile, getResult, scheduleRender, state } from "./state.js";
+import { addRenderer, getResult, scheduleRender, state } from "./state.js";
 import { hasAlpha } from "./tiles.js";
 import { computeCrc32 } from "./zip.js";
 
@@ -13,22 +13,27 @@ const MAX_CONCURRENT_JOBS = 2; // the open photo may use one more, so that an ed
 
 let runningCount = 0;
 
+/** @type {(base64: string, type?: string) => Blob} */
+const decodeBlob = (base64, type) => new Blob([Uint8Array.from(atob(base64), (character) => character.charCodeAt(0))], { type });
+
 /** @param {string} dataUrl */
 function convertToObjectUrl(dataUrl) {
   const [type, base64] = dataUrl.slice("data:".length).split(";base64,");
-  return URL.createObjectURL(new Blob([Uint8Array.from(atob(base64), (character) => character.charCodeAt(0))], { type }));
+  return URL.createObjectURL(decodeBlob(base64, type));
 }
 
-/** Uploads a photo for analysis, and loads its saved corrections. @param {Photo} photo */
+/** Has the server analyze a photo, and loads its saved corrections. @param {Photo} photo */
 async function openPhoto(photo) {
-  const file = getPhotoFile(photo);
-  if (file.size > state.maxUploadBytes) throw new Error(`the file exceeds this server's limit of ${state.maxUploadBytes / 1e6} MB`);
+  const { file } = photo;
+  if (file && file.size > state.maxUploadBytes) throw new Error(`the file exceeds this server's limit of ${state.maxUploadBytes / 1e6} MB`);
   const files = photo.hasPendingCorrections ? listCorrectionFiles(photo) : [];
-  const { image, corrections, mask_path: maskPath, ...source } = await sendRequest("open", { image: file, name: photo.name, correction_files: files });
-  photo.checksum ??= await computeCrc32(file);
+  const response = await sendRequest("open", { ...getPhotoFields(photo), name: photo.name, correction_files: files });
+  const { image, corrections, revision, mask_path: maskPath, mask_data: maskData, ...source } = response;
+  if (file) photo.checksum ??= await computeCrc32(file);
+  photo.revision = revision;
   photo.source ??= { ...source, hasAlpha: hasAlpha(image), url: convertToObjectUrl(image) };
   if (listCorrectionFiles(photo).some((current) => !files.includes(current))) return; // added meanwhile, which queued a retry
-  const mask = maskPath && findMaskFile(photo, maskPath);
+  const mask = maskData ? decodeBlob(maskData) : maskPath ? findMaskFile(photo, maskPath) : null;
   if (maskPath && !mask) throw new Error(`its corrections name the mask ${maskPath}. Add that file too`);
   photo.hasPendingCorrections = false;
   if (!mask && !Object.keys(corrections).length) return;

@@ -38,11 +38,12 @@ async function selectTargets(text) {
   for (const target of targets) addChip(target).checked = true;
 }
 
-/** @param {Target[]} namedTargets */
-export async function initTargets(namedTargets) {
-  namedTargets.forEach(addChip);
+/** @param {Target[]} namedTargets @param {Target[]} initialTargets If any, they replace the stored selection. */
+export async function initTargets(namedTargets, initialTargets) {
+  [...namedTargets, ...initialTargets].forEach(addChip);
+  const names = initialTargets.length ? initialTargets.map(({ name }) => name) : loadSetting(SETTING_NAME, DEFAULT_TARGET_NAMES);
   // A stored name may come from another server's targets file; it is then dropped.
-  for (const name of loadSetting(SETTING_NAME, DEFAULT_TARGET_NAMES)) await selectTargets(name).catch(() => {});
+  for (const name of names) await selectTargets(name).catch(() => {});
   applySelection();
   /** @type {HTMLFormElement} */
   const form = getElement("#custom-target");

@@ -102,6 +102,10 @@ interface PhotoRecord {
 interface Photo extends Task, Omit<PhotoRecord, "isDownloaded"> {
   /** Missing after a reload if it could not be stored. */
   file?: File;
+  /** Replaces `file` in a directory that was opened in place. */
+  workspaceId?: string;
+  /** The digest of its sidecar in that directory. */
+  revision?: string;
   source?: Source;
   /** The corrections that were last loaded or downloaded. */
   savedCorrections?: Corrections;
@@ -133,4 +137,4 @@ interface Details {
 /** Whether each overlay is shown, by its checkbox's name. */
 type Overlays = Record<string, boolean>;
 
-type FormFields = Record<string, string | Blob | Blob[] | undefined>;
+type FormFields = Record<string, string | string[] | Blob | Blob[] | undefined>;
