@@ -38,7 +38,7 @@ if __name__ == "__main__":
         page.goto(server.url)
         page.set_input_files("#files", [make_upload(name) for name in SAMPLE_NAMES])
         wait_until_idle(page)
-        grid = take_screenshot(page, 624)
+        grid = take_screenshot(page, 678)
         page.emulate_media(color_scheme="dark")
         page.get_by_role("button", name="rocket.jpg as story").click()
         page.locator("#crops button").first.click()
