@@ -143,7 +143,7 @@ class Clip:
                 if packet.pts is not None:
                     end_pts = packet.pts + (packet.duration or 0)
                     end_time = max(end_time, end_pts * float(packet.time_base))
-                if packet.stream.index != self.stream.index:
+                if packet.stream_index != self.stream.index:
                     if packet.size and packet.pts is not None:
                         packet.pts -= round(self.start_time / float(packet.time_base))
                         yield packet

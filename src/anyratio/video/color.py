@@ -74,9 +74,10 @@ class ColorTags(NamedTuple):
 def get_planes(frame: av.VideoFrame) -> Planes:
     """Return views of a planar frame's planes."""
     dtype = np.dtype("<u2" if frame.format.components[0].bits > 8 else "u1")
+    planes: Any = frame.planes
     return [
         np.ndarray((p.height, p.width), dtype, p, strides=(p.line_size, dtype.itemsize))
-        for p in frame.planes
+        for p in planes
     ]
 
 

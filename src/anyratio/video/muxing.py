@@ -67,14 +67,14 @@ class Muxer:
         self._video: Any = self._container.add_stream(
             spec.video_encoder, clip.frame_rate, _VIDEO_OPTIONS[spec.video_encoder]
         )
-        encoder = self._video.codec_context
+        encoder: Any = self._video.codec_context
         encoder.width, encoder.height = size
         encoder.pix_fmt, encoder.sample_aspect_ratio = "yuv420p", Fraction(1)
         # The source's time base preserves a variable frame rate.
         encoder.time_base = self._video.time_base = clip.time_base
         encoder.thread_type, encoder.thread_count = "FRAME", resources.get_thread_count()
         clip.color.sdr_tags.assign_to(encoder)
-        self._encoded_streams = [self._video]
+        self._encoded_streams: list[Any] = [self._video]
         self._writers: dict[int, Callable[[Any], None]] = {}
         self.dropped_flags: list[str] = []
         for stream in (*clip.container.streams.audio, *clip.container.streams.subtitles):

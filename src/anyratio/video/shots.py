@@ -35,7 +35,7 @@ def make_thumbnail(planes: Planes) -> FloatArray:
     luma = planes[0].astype(np.float32)
     luma = luma[::2] + luma[1::2]
     thumbnail = np.stack([(luma[:, ::2] + luma[:, 1::2]) / 4, *planes[1:]], dtype=np.float32)
-    return thumbnail if planes[0].itemsize == 1 else thumbnail / 4
+    return thumbnail if planes[0].itemsize == 1 else thumbnail / np.float32(4)
 
 
 class ShotDetector:
