@@ -6,6 +6,7 @@ from pathlib import Path
 from anyratio import api
 from anyratio.batch.jobs.base import Job, JobOutput, JobResult
 from anyratio.batch.signature import compute_signature
+from anyratio.batch.storage import FileContent
 from anyratio.core import serialization
 from anyratio.core.limits import MAX_PIXELS
 from anyratio.image_io.encoding import encode_map
@@ -23,7 +24,7 @@ class SubjectJob(Job):
         scene = api.analyse(path, finder=load_finder(self.weights), max_pixels=self.max_pixels)
         fields = {"size": scene.size, "faces": scene.faces, "focus": scene.focus}
         document = serialization.dumps({"version": SUBJECT_VERSION, **fields})
-        files = {
+        files: dict[str, FileContent] = {
             "_subject.png": encode_map(scene.subject),
             "_subject.json": f"{document}\n".encode(),
         }

@@ -160,7 +160,7 @@ class FactoryJob(Job):
         self, path: Path, files: dict[str, bytes], error: str | None = None
     ) -> JobResult:
         row = {"input": str(path), "output": None, "error": error}
-        return JobResult([JobOutput("canvases", row, files)])
+        return JobResult([JobOutput("canvases", row, dict(files))])
 
     def _make_source(self, scene: Scene) -> CanvasSource:
         # A smaller exclusion mask than fit's, which would leave the margins too empty.
