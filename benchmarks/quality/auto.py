@@ -6,9 +6,9 @@ import numpy as np
 
 import anyratio
 from anyratio import Box, Target
+from anyratio.core.heads import expand_face_to_head
 from anyratio.core.options import PlanOptions
 from anyratio.lab.sdr import plan_center_crop
-from anyratio.planning.faces import expand_face_to_head
 from anyratio.planning.planner import make_decision
 from benchmarks.support.datasets import (
     compute_mask_bounds,

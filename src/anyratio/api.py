@@ -1,7 +1,7 @@
 """The public functions. Each translates its arguments into calls to ``pipeline``."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, TypeVar, Unpack
 
@@ -49,6 +49,7 @@ class FitKeywords(TypedDict, total=False):
     fill: str
     alter: bool
     whole: bool
+    prefer: str | Sequence[str]
     zoom: bool
     area: float | None
     enlarge: bool

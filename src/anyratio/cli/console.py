@@ -24,6 +24,7 @@ from anyratio.cli import pipes
 from anyratio.cli.pipes import PIPE
 from anyratio.config.corrections import MANIFEST_NAME, find_unmatched_names
 from anyratio.core.errors import UsageError
+from anyratio.core.flags import get_flag_rank
 from anyratio.core.formats import PHOTO_SUFFIXES
 
 
@@ -72,6 +73,7 @@ class _RunSummary:
     def __init__(self) -> None:
         self._methods: Counter[str] = Counter()
         self._notes: Counter[str] = Counter()  # photos with each note
+        self._worst_flags: Counter[str] = Counter()  # results by their most severe flag
         self.input_count = self.failed_count = 0
         self._result_count = self._written_count = self._skipped_count = self._flagged_count = 0
 
@@ -91,10 +93,16 @@ class _RunSummary:
                 self._methods[row["method"]] += 1
             if row.get("review"):
                 self._flagged_count += 1
+                self._worst_flags[min(row["review"], key=get_flag_rank)] += 1
                 name = row["output"] or f"{row['input']} to {row['target']}"
                 print_stderr(f"review: {name}: {'; '.join(row['review'])}")
 
     def print_notes(self) -> None:
+        """Print the count of each flag, most severe first, and then of each note."""
+        if self._flagged_count > 1:
+            flags = sorted(self._worst_flags, key=get_flag_rank)
+            counts = ", ".join(f"{self._worst_flags[flag]} {flag}" for flag in flags)
+            print_stderr(f"flags: {counts}")
         for note, count in sorted(self._notes.items()):
             print_stderr(f"note: {note} ({count} photo{'s' * (count > 1)})")
 

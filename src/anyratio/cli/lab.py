@@ -16,6 +16,7 @@ from anyratio.core.target import Target
 from anyratio.lab.cropper import commands as cropper
 from anyratio.lab.factory import commands as factory
 from anyratio.lab.perception import commands as perception
+from anyratio.lab.planner.commands import fit_planner
 from anyratio.lab.rating.commands import rating_sheet, rating_tally
 
 app = typer.Typer(
@@ -46,7 +47,7 @@ def _run_with_lab_extra() -> Iterator[None]:
         raise make_missing_extra_error(f"this needs {error.name}", "lab") from error
 
 
-for _command in (*factory.COMMANDS, *cropper.COMMANDS, *perception.COMMANDS):
+for _command in (*factory.COMMANDS, *cropper.COMMANDS, *perception.COMMANDS, fit_planner):
     app.command()(_run_with_lab_extra()(_command))
 
 

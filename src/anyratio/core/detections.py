@@ -1,17 +1,27 @@
 """Objects, heads and faces found in a photo."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from anyratio.core.errors import ModelError
+from anyratio.core.errors import ModelError, UsageError
 from anyratio.core.geometry import Box, Point, Size
 from anyratio.imageops.arrays import FloatArray
 
-FACE_LABEL = "face"
+FACE_LABEL, TEXT_LABEL = "face", "text"
+_COCO_NAMES = (
+    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
+    "stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,"
+    "backpack,umbrella,handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,"
+    "baseball glove,skateboard,surfboard,tennis racket,bottle,wine glass,cup,fork,knife,spoon,bowl,"
+    "banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake,chair,couch,"
+    "potted plant,bed,dining table,toilet,tv,laptop,mouse,remote,keyboard,cell phone,microwave,"
+    "oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,hair drier,toothbrush"
+)
+OBJECT_LABELS = tuple(_COCO_NAMES.split(","))
 KEYPOINT_NAMES = (  # in COCO's order
     "nose",
     *(
@@ -20,6 +30,17 @@ KEYPOINT_NAMES = (  # in COCO's order
         for side in ("left", "right")
     ),
 )
+
+
+def parse_labels(name: str, given: object) -> tuple[str, ...]:
+    """Normalize one label or several. Raise UsageError for one that is never detected."""
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    labels = tuple(dict.fromkeys(str(item).strip().lower() for item in items))
+    known = *OBJECT_LABELS, TEXT_LABEL
+    for label in labels:
+        if label not in known:
+            raise UsageError(f"{name} {label!r} is not one of {', '.join(sorted(known))}")
+    return labels
 
 
 class Detection(NamedTuple):
@@ -113,6 +134,13 @@ class Detections:
         new_indices = np.append(np.where(mask, mask.cumsum() - 1, -1), -1)
         columns: dict[str, Any] = {name: values[mask] for name, values in vars(self).items()}
         return Detections(**columns | {"parents": new_indices[self.parents[mask]]})
+
+    def translate(self, x: int, y: int) -> "Detections":
+        """Return the detections moved right by ``x`` and down by ``y``."""
+        offset = np.array([x, y], np.float32)
+        return replace(
+            self, boxes=self.boxes + np.tile(offset, 2), keypoints=self.keypoints + offset
+        )
 
     def convert_to_pixels(self, size: Size) -> "Detections":
         """Scale fractions to integer boxes inside ``size``, and drop the empty ones."""

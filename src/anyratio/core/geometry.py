@@ -77,6 +77,10 @@ class Box(NamedTuple):
         """Move each side inward by a number of pixels."""
         return Box(self.x0 + left, self.y0 + top, self.x1 - right, self.y1 - bottom)
 
+    def translate(self, x: int, y: int) -> "Box":
+        """Return the box moved right by ``x`` and down by ``y`` pixels."""
+        return self.inset(x, y, -x, -y)
+
     def expand(self, left: float, top: float, right: float, bottom: float) -> "Box":
         """Move each side outward by a fraction of the box's width or height."""
         pairs = zip((left, top, right, bottom), self.size * 2, strict=True)

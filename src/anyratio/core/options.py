@@ -2,13 +2,14 @@
 these classes.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from numbers import Real
 from types import NoneType
 from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
+from anyratio.core.detections import parse_labels
 from anyratio.core.errors import UsageError
 from anyratio.core.fills import DEFAULT_FILL, parse_fill_color
 from anyratio.core.formats import parse_format
@@ -48,7 +49,7 @@ class OptionSpec(NamedTuple):
 
     @property
     def external_default(self) -> Any:
-        return False if self.is_negated else self.default
+        return False if self.is_negated else [] if self.default == () else self.default
 
 
 def _declare_option(
@@ -70,6 +71,8 @@ class Options:
             for item in fields(cls):
                 members = get_args(item.type)
                 value_type = members[0] if NoneType in members else item.type
+                if get_origin(value_type) is Sequence:
+                    value_type = list[str]  # a repeatable flag
                 yield OptionSpec(item.name, value_type, item.default, **item.metadata)
 
         return tuple(iterate_specs())
@@ -112,6 +115,9 @@ class PlanOptions(Options):
     )
     alter: bool = _declare_option(True, "Only crop, whatever a target or correction requests.")
     whole: bool = _declare_option(False, "Keep the subject whole and centered, as for products.")
+    prefer: Sequence[str] = _declare_option(
+        (), "A subject that outranks others: person, text, or a COCO class such as dog. Repeatable."
+    )
     zoom: bool = _declare_option(False, "Let a crop tighten on its subject.")
     area: float | None = _declare_option(None, "The fraction of the photo in the crop.", 1e-9, 1)
     enlarge: bool = _declare_option(True, "Return a smaller image rather than upscale.")
@@ -138,6 +144,8 @@ class PlanOptions(Options):
         parse_fill_color(self.fill)
         if self.bleed is not None:
             parse_bleed(self.bleed)
+
+        object.__setattr__(self, "prefer", parse_labels("prefer", self.prefer))
         actual = f"got method={self.method!r}, alter={self.alter}, whole={self.whole}"
         if not self.alter and self.method not in CROP_METHODS:
             raise UsageError(f"alter=False requires method 'auto' or 'crop', {actual}")

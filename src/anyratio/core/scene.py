@@ -11,12 +11,13 @@ import numpy as np
 from anyratio.core.detections import FACE_LABEL, Detections
 from anyratio.core.fills import Color
 from anyratio.core.geometry import Box, Point, Size
+from anyratio.core.heads import Head, merge_heads
 from anyratio.core.overrides import Overrides
 from anyratio.core.protocols import Composition, CropProposer, Source
 from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 
 PROXY_AREA = 160_000  # pixels
-MIN_MAIN_FACE_WEIGHT = 0.2  # a face with a lower weight is a bystander's
+_MAX_EDIT_FRACTION = 0.05  # of a mask's area
 _MIN_MASK_OVERLAP = 0.4  # mean of the user's mask over a face that still counts
 
 Derived = TypeVar("Derived")
@@ -35,20 +36,33 @@ class Analysis:
     """The output of perception. Maps are (H, W) like ``proxy`` and cover the upright photo.
 
     Attributes:
+        size: The upright source's width and height.
         proxy: (H, W, 3) sRGB, of about ``PROXY_AREA`` pixels.
         subject: Saliency, 0..1.
         text: The probability of text, 0..1.
         detections: In upright source pixels.
         backdrop: The studio background, if there is one.
         motion: The pixels that change in an animation.
+        watermarks: In upright source pixels. The maps exclude them.
+        content: The part inside any bars or frame, if there are any.
     """
 
+    size: Size
     proxy: Pixels
     subject: FloatArray
     text: FloatArray
     detections: Detections
     backdrop: Backdrop | None = None
     motion: Mask | None = None
+    watermarks: tuple[Box, ...] = ()
+    content: "Content | None" = None
+
+
+class Content(NamedTuple):
+    """The part of a photo inside its bars or frame, analyzed as if it were the whole photo."""
+
+    box: Box  # in upright source pixels
+    analysis: Analysis
 
 
 class PlanningContext:
@@ -100,7 +114,7 @@ class Scene:
 
     @property
     def size(self) -> Size:
-        return self.photo.size
+        return self.analysis.size
 
     @property
     def proxy(self) -> Pixels:
@@ -113,6 +127,15 @@ class Scene:
     @property
     def has_user_mask(self) -> bool:
         return self.overrides.subject is not None
+
+    @property
+    @cache_per_scene
+    def has_custom_subject(self) -> bool:
+        """Whether the user's mask is a subject of its own, and not a small edit of the analysis."""
+        if not self.has_user_mask:
+            return False
+        mask, original = self.subject > 0.5, self.analysis.subject > 0.5
+        return np.count_nonzero(mask ^ original) > _MAX_EDIT_FRACTION * np.count_nonzero(mask)
 
     @property
     def subject(self) -> FloatArray:
@@ -168,26 +191,22 @@ class Scene:
 
     @property
     @cache_per_scene
-    def face_weights(self) -> list[float]:
-        """Each face's importance, 0..1. A bystander's face is small, uncertain or not salient.
-
-        Confidence and saliency saturate early, so that size decides between two clear faces, and
-        not how easily the network detects each.
-        """
-        max_area = max((face.area for face in self.faces), default=1)
-        confidences = self.detections.confidences[self.detections.labels == FACE_LABEL]
-        weights = []
-        for face, confidence in zip(self.faces, confidences, strict=True):
-            saliency = 1.5 * self.subject[self.get_proxy_slices(face)].mean()
-            prominence = face.area / Box.from_size(self.size).area / 0.025
-            role = np.clip(max(saliency, prominence), 0.03, 1)
-            weights.append(float(confidence * role * (face.area / max_area) ** 0.5))
-        return weights
+    def heads(self) -> list[Head]:
+        """Each person's or animal's head, weighted by its importance."""
+        return merge_heads(
+            self.detections, self.size, lambda box: self.subject[self.get_proxy_slices(box)].mean()
+        )
 
     @property
-    def main_faces(self) -> list[Box]:
-        pairs = zip(self.faces, self.face_weights, strict=True)
-        return [face for face, weight in pairs if weight > MIN_MAIN_FACE_WEIGHT]
+    def main_heads(self) -> list[Head]:
+        """``heads`` without the bystanders'."""
+        return [head for head in self.heads if head.is_main]
+
+    @property
+    def content_box(self) -> Box:
+        """The photo inside any letterbox bars, frame or edge lines."""
+        content = self.analysis.content
+        return content.box if content else Box.from_size(self.size)
 
     @property
     @cache_per_scene
@@ -197,9 +216,10 @@ class Scene:
             return self.overrides.focus
         if keep := self.overrides.keep:
             x, y = np.average([box.center for box in keep], 0, [box.area for box in keep])
-        elif self.main_faces:
+        elif self.main_heads:
             # The mean of two faces may fall between them, so take the face nearest to the mean.
-            centers, weights = np.array([f.center for f in self.faces]), np.array(self.face_weights)
+            centers = np.array([head.face.center for head in self.heads])
+            weights = np.array([head.weight for head in self.heads])
             distance = np.hypot(*(centers - np.average(centers, 0, weights)).T)
             x, y = centers[np.argmin((distance + 0.1 * max(self.size)) / weights)]
         else:

@@ -1,96 +1,128 @@
-"""Recognise studio shots, slides and cut-outs by their border, and find what stands on them."""
+"""Recognize studio shots, slides and cut-outs, and segment their foreground."""
 
 import numpy as np
 
+from anyratio.core.fills import Color
 from anyratio.core.scene import Backdrop
 from anyratio.imageops.arrays import FloatArray, Mask, Pixels
 from anyratio.imageops.resize import smooth_map
 
-_SAME, _DIFFERENT, _OFF_THE_SWEEP = 5, 12, 40  # grey levels from the backdrop's colour
-_WHITE = 250
-_PLAIN_BORDER = 0.8  # leaves room for a model who runs off one side
-_SMOOTH_BORDER, _SMOOTH_STEP, _SMOOTH_RANGE = 0.9, 3, 35
-_FLAT_BORDER, _FLAT_AREA = 0.8, 0.35
-_DUST = 0.007  # share of its neighbourhood that a mark must cover
-_SMALLEST = 16  # pixels a side, under which a border says nothing
+# Differences from the backdrop's color, in gray levels.
+_MAX_BACKDROP_LEVELS, _MIN_FOREGROUND_LEVELS, _MIN_SWEEP_FOREGROUND_LEVELS = 5, 12, 40
+_MIN_WHITE_LEVEL, _MAX_DARK_LEVEL = 250, 60
+_MIN_UNIFORM_BORDER_FRACTION = 0.8  # allows for a model who is truncated on one side
+_MIN_SWEEP_BORDER_FRACTION, _MAX_SWEEP_STEP, _MAX_SWEEP_RANGE = 0.9, 3, 35
+_MIN_FLAT_BORDER_FRACTION, _MIN_FLAT_AREA_FRACTION = 0.8, 0.35
+_MIN_MARK_DENSITY = 0.007  # the fraction of its neighborhood that a mark must cover
+_MIN_SALIENT_FRACTION = 0.7  # of the foreground, for a dark photo to be a studio shot
+_MAX_GLOW_RATIO = 0.35  # faint pixels over foreground pixels, likewise
+_MIN_SIDE = 16  # pixels; a smaller image's border is not informative
+_CORNER_PATCH_FRACTION = 0.008  # of the longer side
 _CORNERS = [0, 0, -1, -1], [0, -1, 0, -1]
 
 
-def _border(layer: Pixels | FloatArray) -> FloatArray:
-    """Once around the picture, a pixel in from the very edge, which is often a stray line."""
+def _sample_border(layer: Pixels | FloatArray) -> FloatArray:
+    """Return the ring one pixel inside the edge, since the outermost is often a stray line."""
     sides = layer[1, 1:-1], layer[1:-1, -2], layer[-2, -2:0:-1], layer[-2:0:-1, 1]
     return np.concatenate(sides).astype(np.float32)
 
 
 def find_backdrop(rgb: Pixels, opacity: FloatArray | None, subject: FloatArray) -> Backdrop | None:
-    if min(rgb.shape[:2]) < _SMALLEST:
+    """Return the image's studio background, or None for a real scene.
+
+    Args:
+        rgb: (H, W, 3) sRGB.
+        opacity: (H, W) alpha, 0..1, if the image has any.
+        subject: (H, W) saliency, 0..1.
+    """
+    if min(rgb.shape[:2]) < _MIN_SIDE:
         return None
     if opacity is not None and (
-        np.mean(_border(opacity) < 0.02) > 0.3 or opacity[_CORNERS].max() < 0.02
+        np.mean(_sample_border(opacity) < 0.02) > 0.3 or opacity[_CORNERS].max() < 0.02
     ):
-        return _plain((0, 0, 0, 0), opacity > 0.04)
-
-    if rgb[_CORNERS].min() >= _WHITE:  # a product trimmed to its outline leaves only the corners
+        return _make_uniform_backdrop((0, 0, 0, 0), opacity > 0.04)
+    if _has_white_corners(rgb):  # all that a product trimmed to its outline leaves
         level = round(float(rgb[_CORNERS].mean()))
-        white = _plain(
-            (level, level, level, 255), _standing_out(rgb, np.full(3, level), _DIFFERENT)
-        )
-        if white.is_trimmed:
-            return white
+        foreground = _threshold_difference(rgb, np.full(3, level), _MIN_FOREGROUND_LEVELS)
+        backdrop = _make_uniform_backdrop((level, level, level, 255), foreground)
+        if backdrop.is_trimmed:
+            return backdrop
 
-    border = _border(rgb)
-    color = np.sort(border, axis=0)[len(border) // 2]  # np.median costs 10 ms to import its parts
+    border = _sample_border(rgb)
+    color = np.sort(border, axis=0)[len(border) // 2]  # np.median's imports cost 10 ms
     distance = np.abs(border - color).max(1)
-    if np.mean(distance <= _SAME) > _PLAIN_BORDER:
-        red, green, blue = (round(value) for value in color.tolist())
-        foreground = _standing_out(rgb, color, _DIFFERENT)
-        if _is_framed(foreground, subject):
-            return None
-        # Snow or a night sky is only nearly one colour, and a flat margin would show beside it.
-        plain = _plain((red, green, blue, 255), foreground)
-        return plain if np.mean(distance <= 1) > _PLAIN_BORDER else plain._replace(is_trimmed=False)
+    is_uniform = np.mean(distance <= _MAX_BACKDROP_LEVELS) > _MIN_UNIFORM_BORDER_FRACTION
     steps = np.abs(border - np.roll(border, 3, axis=0)).max(1)
-    if np.mean(steps <= 1) > _FLAT_BORDER and _has_few_colors(rgb):
+    is_flat = np.mean(steps <= 1) > _MIN_FLAT_BORDER_FRACTION
+    is_smooth = (steps <= _MAX_SWEEP_STEP) & (distance <= _MAX_SWEEP_RANGE)
+    is_sweep = np.mean(is_smooth) > _MIN_SWEEP_BORDER_FRACTION
+    if not (is_uniform or is_flat or is_sweep) or _is_night_scene(rgb, color, subject):
+        return None
+    if is_uniform:
+        red, green, blue = (round(value) for value in color.tolist())
+        foreground = _threshold_difference(rgb, color, _MIN_FOREGROUND_LEVELS)
+        backdrop = _make_uniform_backdrop((red, green, blue, 255), foreground)
+        # Snow or a sky is only nearly uniform, and a flat margin would show beside it.
+        is_exact = np.mean(distance <= 1) > _MIN_UNIFORM_BORDER_FRACTION
+        return backdrop if is_exact else backdrop._replace(is_trimmed=False)
+    if is_flat and _has_few_colors(rgb):
         # A screenshot or a slide. Small print is too fine for the network, so every mark counts.
         gray = rgb[..., 1].astype(np.float32)
-        return Backdrop(None, np.abs(gray - smooth_map(gray, 3)) > _SAME)
-    if np.mean((steps <= _SMOOTH_STEP) & (distance <= _SMOOTH_RANGE)) > _SMOOTH_BORDER:
-        return Backdrop(None, _dusted(_standing_out(rgb, color, _OFF_THE_SWEEP)))
+        return Backdrop(None, np.abs(gray - smooth_map(gray, 3)) > _MAX_BACKDROP_LEVELS)
+    if is_sweep:
+        foreground = _threshold_difference(rgb, color, _MIN_SWEEP_FOREGROUND_LEVELS)
+        return Backdrop(None, _remove_speckles(foreground))
     return None
 
 
-def _has_few_colors(rgb: Pixels) -> bool:
-    """Whether three exact colours cover much of the picture, which a camera does not give."""
-    counts = np.unique(rgb[::4, ::4].reshape(-1, 3) @ [65536, 256, 1], return_counts=True)[1]
-    return bool(np.sort(counts)[-3:].sum() > _FLAT_AREA * counts.sum())
+def _has_white_corners(rgb: Pixels) -> bool:
+    side = max(2, round(_CORNER_PATCH_FRACTION * max(rgb.shape[:2])))
+    indices = [*range(side), *range(-side, 0)]
+    return min(rgb.shape[:2]) > side and bool(
+        rgb[np.ix_(indices, indices)].min() >= _MIN_WHITE_LEVEL
+    )
 
 
-def _plain(color: tuple[int, int, int, int], foreground: Mask) -> Backdrop:
-    sides = foreground[:2], foreground[-2:], foreground[:, :2], foreground[:, -2:]
-    trimmed = sum(side.any() for side in sides) >= 3 and not foreground[_CORNERS].any()
-    return Backdrop(color, _dusted(foreground), bool(trimmed))
+def _is_night_scene(rgb: Pixels, color: FloatArray, subject: FloatArray) -> bool:
+    """Whether a dark border is darkness: light falls off gradually, or lies outside the subject.
 
-
-def _dusted(foreground: Mask) -> Mask:
-    """Without lone specks, unless specks are all there is."""
-    reach = max(foreground.shape) / 12
-    dense = smooth_map(foreground.astype(np.float32), reach) > _DUST
-    near = foreground & (smooth_map(dense.astype(np.float32), reach / 2) > 0)
-    return near if near.any() else foreground
-
-
-def _is_framed(foreground: Mask, subject: FloatArray) -> bool:
-    """A thin border or a letterbox leaves a solid rectangle that is more than the subject."""
-    rows, columns = foreground.mean(1) > 0.3, foreground.mean(0) > 0.3
-    area, longest = rows.mean() * columns.mean(), max(rows.mean(), columns.mean())
-    if area < (0.45 if longest > 0.97 else 0.72):
+    Rendered content, such as a slide or a dark screenshot, has no gradual falloff.
+    """
+    if color.max() > _MAX_DARK_LEVEL:
         return False
-    inside = np.ix_(rows, columns)
-    return bool(foreground[inside].mean() > 0.88 and subject[inside].mean() < 0.75)
+    difference = np.abs(rgb[::2, ::2] - color.astype(np.int16)).max(2)
+    foreground = difference > 2 * _MIN_FOREGROUND_LEVELS
+    foreground_count = max(1, np.count_nonzero(foreground))
+    glow_count = np.count_nonzero(difference > _MAX_BACKDROP_LEVELS) - foreground_count
+    salient_count = np.count_nonzero(foreground & (subject[::2, ::2] > 0.3))
+    if glow_count < _MAX_GLOW_RATIO * foreground_count and salient_count:
+        is_salient = salient_count > _MIN_SALIENT_FRACTION * foreground_count
+        return not (is_salient or _has_few_colors(rgb[::2, ::2][foreground][:, None]))
+    return not _has_few_colors(rgb[::2, ::2][difference > _MAX_BACKDROP_LEVELS][:, None], 0.25)
 
 
-def _standing_out(rgb: Pixels, color: FloatArray, levels: int) -> Mask:
-    different = np.zeros(rgb.shape[:2], bool)
+def _has_few_colors(rgb: Pixels, min_fraction: float = _MIN_FLAT_AREA_FRACTION) -> bool:
+    """Whether three exact colors cover much of the image, which a camera does not produce."""
+    counts = np.unique(rgb[::4, ::4].reshape(-1, 3) @ [65536, 256, 1], return_counts=True)[1]
+    return bool(np.sort(counts)[-3:].sum() >= min_fraction * counts.sum())
+
+
+def _make_uniform_backdrop(color: Color, foreground: Mask) -> Backdrop:
+    sides = foreground[:2], foreground[-2:], foreground[:, :2], foreground[:, -2:]
+    is_trimmed = sum(side.any() for side in sides) >= 3 and not foreground[_CORNERS].any()
+    return Backdrop(color, _remove_speckles(foreground), bool(is_trimmed))
+
+
+def _remove_speckles(foreground: Mask) -> Mask:
+    """Remove isolated specks, unless there is nothing else."""
+    radius = max(foreground.shape) / 12
+    is_dense = smooth_map(foreground.astype(np.float32), radius) > _MIN_MARK_DENSITY
+    cleaned = foreground & (smooth_map(is_dense.astype(np.float32), radius / 2) > 0)
+    return cleaned if cleaned.any() else foreground
+
+
+def _threshold_difference(rgb: Pixels, color: FloatArray, levels: int) -> Mask:
+    is_different = np.zeros(rgb.shape[:2], bool)
     for channel, value in enumerate(color):
-        different |= np.abs(rgb[..., channel] - np.int16(value)) > levels
-    return different
+        is_different |= np.abs(rgb[..., channel] - np.int16(value)) > levels
+    return is_different

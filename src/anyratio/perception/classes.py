@@ -1,17 +1,9 @@
 """The perception network's classes and keypoints, in the order of its output channels."""
 
-from anyratio.core.detections import FACE_LABEL, KEYPOINT_NAMES
+from anyratio.core.detections import FACE_LABEL, KEYPOINT_NAMES, OBJECT_LABELS
+from anyratio.core.heads import ANIMAL_HEAD_LABEL, HUMAN_HEAD_LABEL
 
-_COCO_NAMES = (
-    "person,bicycle,car,motorcycle,airplane,bus,train,truck,boat,traffic light,fire hydrant,"
-    "stop sign,parking meter,bench,bird,cat,dog,horse,sheep,cow,elephant,bear,zebra,giraffe,"
-    "backpack,umbrella,handbag,tie,suitcase,frisbee,skis,snowboard,sports ball,kite,baseball bat,"
-    "baseball glove,skateboard,surfboard,tennis racket,bottle,wine glass,cup,fork,knife,spoon,bowl,"
-    "banana,apple,sandwich,orange,broccoli,carrot,hot dog,pizza,donut,cake,chair,couch,"
-    "potted plant,bed,dining table,toilet,tv,laptop,mouse,remote,keyboard,cell phone,microwave,"
-    "oven,toaster,sink,refrigerator,book,clock,vase,scissors,teddy bear,hair drier,toothbrush"
-)
-CLASS_NAMES = (*_COCO_NAMES.split(","), "head", "animal head", FACE_LABEL)
+CLASS_NAMES = (*OBJECT_LABELS, HUMAN_HEAD_LABEL, ANIMAL_HEAD_LABEL, FACE_LABEL)
 PERSON, HEAD, ANIMAL_HEAD, FACE = 0, 80, 81, 82
 ANIMALS = (*range(CLASS_NAMES.index("bird"), CLASS_NAMES.index("giraffe") + 1), 77)  # teddy bear
 

@@ -7,20 +7,27 @@ from PIL import Image
 
 from anyratio.core.detections import FACE_LABEL, Detections
 from anyratio.core.errors import ModelError
-from anyratio.core.geometry import Size
+from anyratio.core.geometry import Box, Size
+from anyratio.core.heads import HUMAN_HEAD_LABEL
 from anyratio.core.protocols import Findings, SubjectFinder
-from anyratio.core.scene import Analysis
+from anyratio.core.scene import Analysis, Content
 from anyratio.imageops.arrays import FloatArray, Pixels
 from anyratio.perception.background import find_backdrop
+from anyratio.perception.borders import find_content_box
+from anyratio.perception.watermarks import erase_boxes, find_watermarks
 
 # A face score maps linearly to a confidence over this range, fitted on FDDB's train split.
 _MIN_FACE_SCORE, _FACE_SCORE_RANGE = 0.34, 0.18
+_CERTAIN_FACE_SCORE, _UNCONFIRMED_FACE_FACTOR = 0.7, 0.15
+_MIN_LIGHT_LEVEL = 100
+_MIN_THIN_BORDER_AREA_FRACTION = 0.95
+_MIN_OBJECT_SALIENCY = 0.75
 
 
 def analyze_proxy(
     rgb: Image.Image, alpha: Image.Image | None, source_size: Size, finder: SubjectFinder
 ) -> Analysis:
-    """Run the finder and the backdrop detector on one frame.
+    """Find one frame's borders, subject, text, detections and backdrop.
 
     Args:
         rgb: The proxy in sRGB.
@@ -35,25 +42,81 @@ def analyze_proxy(
     opacity = None if alpha is None else np.asarray(alpha, np.float32) / np.float32(255)
     if opacity is not None:
         proxy = _composite_on_contrast(proxy, opacity)
+        return _analyze_content(proxy, opacity, source_size, finder)
+    full_box, box = Box.from_size(rgb.size), find_content_box(proxy)
+    if box == full_box or proxy[0, 0].min() > _MIN_LIGHT_LEVEL:
+        analysis = _analyze_content(proxy, None, source_size, finder)
+        # A rectangular product between light margins also looks like a framed photo.
+        is_thick = box.area < _MIN_THIN_BORDER_AREA_FRACTION * full_box.area
+        if box == full_box or (
+            is_thick and analysis.subject[box.slices].mean() > _MIN_OBJECT_SALIENCY
+        ):
+            return analysis
+    content_box = _round_inward(box, rgb.size, source_size)
+    content = _analyze_content(np.asarray(rgb.crop(box)), None, content_box.size, finder)
+    padding = (box.y0, rgb.height - box.y1), (box.x0, rgb.width - box.x1)
+    return Analysis(
+        source_size,
+        proxy,
+        np.pad(content.subject, padding),
+        np.pad(content.text, padding),
+        content.detections.translate(*content_box[:2]),
+        content=Content(content_box, content),
+    )
+
+
+def _round_inward(box: Box, proxy_size: Size, source_size: Size) -> Box:
+    """Scale a content box to the source, excluding the proxy pixel that its edge may lie in."""
+    if proxy_size == source_size:
+        return box
+    insets = (
+        int(edge != limit) for edge, limit in zip(box, Box.from_size(proxy_size), strict=True)
+    )
+    return box.inset(*insets).rescale_nearest(proxy_size, source_size)
+
+
+def _analyze_content(
+    proxy: Pixels, opacity: FloatArray | None, source_size: Size, finder: SubjectFinder
+) -> Analysis:
     findings = _validate_findings(finder(proxy), proxy.shape[:2])
+    analyzed = proxy
+    if watermarks := find_watermarks(findings.text):
+        # A watermark changes the whole subject map, so masking its output is not enough.
+        analyzed = erase_boxes(proxy, watermarks)
+        findings = _validate_findings(finder(analyzed), proxy.shape[:2])
     subject, text = findings.subject, findings.text
     if opacity is not None:
         visibility = np.minimum(2 * opacity, 1)
         subject, text = subject * visibility, text * visibility
-    backdrop = find_backdrop(proxy, opacity, subject)
+    backdrop = find_backdrop(analyzed, opacity, subject)
     if opacity is not None and backdrop and backdrop.color == (0, 0, 0, 0):
         subject = visibility  # a cut-out's alpha channel is its subject mask
-
-    scores = findings.faces[:, 4].astype(float)
-    faces = Detections.from_boxes(
-        [FACE_LABEL] * len(scores),
-        findings.faces[:, :4],
-        scores,
-        confidences=np.clip((scores - _MIN_FACE_SCORE) / _FACE_SCORE_RANGE, 0.05, 1),
+    proxy_size = proxy.shape[1], proxy.shape[0]
+    return Analysis(
+        source_size,
+        proxy,
+        subject,
+        text,
+        _collect_detections(findings).convert_to_pixels(source_size),
+        backdrop,
+        watermarks=tuple(box.rescale_outward(proxy_size, source_size) for box in watermarks),
     )
-    groups = [faces] if findings.detections is None else [faces, findings.detections]
-    detections = Detections.concatenate(groups).convert_to_pixels(source_size)
-    return Analysis(proxy, subject, text, detections, backdrop)
+
+
+def _collect_detections(findings: Findings) -> Detections:
+    """Join the faces to the other detections, doubting any face that lies on no head or body."""
+    boxes, scores = findings.faces[:, :4], findings.faces[:, 4].astype(float)
+    confidences = np.clip((scores - _MIN_FACE_SCORE) / _FACE_SCORE_RANGE, 0.05, 1)
+    others = findings.detections
+    if others is not None:
+        people = others.boxes[np.isin(others.labels, (HUMAN_HEAD_LABEL, "person"))][None]
+        centers = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
+        is_confirmed = ((people[..., :2] <= centers) & (centers <= people[..., 2:])).all(2).any(1)
+        confidences[~is_confirmed & (scores < _CERTAIN_FACE_SCORE)] *= _UNCONFIRMED_FACE_FACTOR
+    faces = Detections.from_boxes(
+        [FACE_LABEL] * len(scores), boxes, scores, confidences=confidences
+    )
+    return faces if others is None else Detections.concatenate([faces, others])
 
 
 def _validate_findings(output: Any, shape: tuple[int, ...]) -> Findings:

@@ -27,6 +27,7 @@ def analyze_animation(photo: Source, analyze_frame: Callable[[int], Analysis]) -
     if np.mean(subject > 0.9) < _MIN_SUBJECT_FRACTION and motion.mean() < _CAMERA_MOTION_FRACTION:
         subject = np.maximum(subject, motion, dtype=np.float32)  # the moving part is the subject
     return Analysis(
+        analyses[0].size,
         analyses[0].proxy,
         subject,
         np.max([analysis.text for analysis in analyses], 0),

@@ -12,7 +12,6 @@ from anyratio.imageops.arrays import FloatArray, Mask
 from anyratio.imageops.morphology import dilate_mask
 from anyratio.imageops.resize import smooth_map
 from anyratio.planning import regions, structure
-from anyratio.planning.faces import select_main_faces
 
 # A side is truncated if the subject, or the faint subject, covers this fraction of it.
 _MIN_CONTACT_FRACTION, _MIN_FAINT_CONTACT_FRACTION = 0.025, 0.3
@@ -29,7 +28,7 @@ def _get_border_bands(layer: NDArray[Any], axis: Axis, depth_fraction: float) ->
 @cache_per_scene
 def _compute_foreground_mask(scene: Scene) -> Mask:
     """Return the pixels that a margin cannot continue."""
-    faces = regions.rasterize_boxes(scene, (person.core for person in select_main_faces(scene)))
+    faces = regions.rasterize_boxes(scene, (head.core for head in scene.main_heads))
     foreground = regions.compute_despeckled_subject_mask(scene) | faces
     # Margins are painted once for all frames, so moving content counts too.
     return foreground if scene.analysis.motion is None else foreground | scene.analysis.motion

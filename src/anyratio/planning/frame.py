@@ -96,7 +96,7 @@ def find_product_box(scene: Scene, target: Target, options: PlanOptions) -> Box 
         return None
     bounds = None
     if has_uniform_backdrop:
-        boxes = [*regions.collect_user_boxes(scene), *scene.main_faces]
+        boxes = [*regions.collect_user_boxes(scene), *(head.face for head in scene.main_heads)]
         mask = regions.compute_subject_mask(scene) | regions.rasterize_boxes(scene, boxes)
         bounds = scene.compute_mask_bounds(mask)
     elif regions.has_clear_subject(scene):

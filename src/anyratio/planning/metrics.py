@@ -6,15 +6,16 @@ import numpy as np
 
 from anyratio.core.geometry import AXES, Box, Point, orient_along_axis
 from anyratio.core.plan import Plan
-from anyratio.core.scene import Scene
+from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.core.shrink import FULL_SHIFT
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import Mask
 from anyratio.imageops.morphology import dilate_mask
 from anyratio.planning import borders, regions
-from anyratio.planning.faces import compute_face_regions, select_main_faces
 
 _LENGTH_LOSS_WEIGHT = 0.6  # a lost fraction of the subject's length, relative to one of its area
+_NECK_FACE_HEIGHTS = 0.15
+_MIN_CLEARANCE_FRACTION = 0.025  # of the window
 _MIN_MASK_RETAINED_FRACTION = 0.98
 _MAX_MARGIN_TO_BACKGROUND_RATIO = 3.0  # by area; beyond it, patches repeat visibly
 
@@ -40,6 +41,11 @@ class PlanMetrics:
         invented_fraction: The fraction of the output that comes from the fill.
         outpainting_difficulty: The margins' fraction of the output, weighted by border complexity.
         has_margin_at_subject: Whether a margin adjoins a truncated subject.
+        max_border_complexity: That of the most complex border with a margin.
+        is_neck_cut: Whether the window ends just under a main person's chin.
+        subject_isolation: How fully the photo itself shows the subject.
+        edge_contact: How nearly a new edge touches the subject.
+        subject_offset: The focal point's distance from the center, along an axis with margins.
     """
 
     subject_kept: float
@@ -58,6 +64,11 @@ class PlanMetrics:
     invented_fraction: float
     outpainting_difficulty: float
     has_margin_at_subject: bool
+    max_border_complexity: float
+    is_neck_cut: bool
+    subject_isolation: float
+    edge_contact: float
+    subject_offset: float
 
 
 def compute_retained_mask(scene: Scene, plan: Plan) -> Mask:
@@ -107,7 +118,7 @@ def _measure_subject_loss(scene: Scene, retained: Mask) -> float:
 def _measure_occlusion(scene: Scene, target: Target, plan: Plan, retained: Mask) -> float:
     if not any(target.safe):
         return 0.0
-    content = regions.compute_safe_zone_content_mask(scene) & retained
+    content = regions.compute_safe_zone_content_mask(scene, target) & retained
     left, top, right, bottom = np.multiply(target.safe, plan.canvas_size * 2) - plan.margins
     safe_zone = plan.box.inset(round(left), round(top), round(right), round(bottom))
     return 1 - _compute_covered_fraction(content, regions.rasterize_boxes(scene, [safe_zone]))
@@ -126,17 +137,10 @@ def _measure_text_loss(scene: Scene, retained: Mask) -> float:
     return 0.6 * is_sliced * prominence + 0.4 * float(np.clip(lost_prominence - 0.6, 0, 1))
 
 
-def _measure_outpainting_difficulty(scene: Scene, plan: Plan) -> float:
-    if not any(plan.margins):
-        return 0.0
-    # A wide margin synthesized from little background has streaks.
-    excluded = regions.compute_exclusion_mask(scene)[scene.get_proxy_slices(plan.box)]
-    background_area = plan.box.area * (1 - excluded.mean())
-    margin_area = Box.from_size(plan.canvas_size).area - Box.from_size(plan.shrunken_size).area
-    area_ratio = margin_area / (background_area + 1)
-    scarcity = float(np.clip(area_ratio / _MAX_MARGIN_TO_BACKGROUND_RATIO, 1, 2.5))
-    return sum(
-        margin / plan.canvas_size[axis] * min(1.0, complexity * scarcity)
+def _measure_margin_complexities(scene: Scene, plan: Plan) -> list[tuple[float, float]]:
+    """Return each margin's fraction of the canvas, and the complexity of the border beside it."""
+    return [
+        (margin / plan.canvas_size[axis], complexity)
         for axis in AXES
         if any(plan.margins[axis::2])
         for margin, complexity in zip(
@@ -144,6 +148,16 @@ def _measure_outpainting_difficulty(scene: Scene, plan: Plan) -> float:
             borders.measure_border_complexity(scene, plan.box, axis),
             strict=True,
         )
+        if margin
+    ]
+
+
+def _is_neck_cut(scene: Scene, plan: Plan) -> bool:
+    """Whether a new bottom edge lies just under a main person's chin."""
+    return plan.box.y1 < scene.size[1] and any(
+        -0.05 < (plan.box.y1 - head.face.y1) / head.face.size[1] < _NECK_FACE_HEIGHTS
+        for head in scene.main_heads
+        if not head.is_animal
     )
 
 
@@ -154,12 +168,63 @@ def _is_point_retained(scene: Scene, plan: Plan, retained: Mask, point: Point) -
     return bool(retained[scene.get_proxy_slices(Box(x - 1, y - 1, x + 1, y + 1))].any())
 
 
+@cache_per_scene
+def _measure_subject_isolation(scene: Scene) -> float:
+    """Return 1 for a subject inside the photo, down to 0 for one truncated on three sides."""
+    photo_box = Box.from_size(scene.size)
+    sides = [borders.find_truncated_sides(scene, photo_box, axis) for axis in AXES]
+    return 1.0 if scene.backdrop else max(0.0, 1 - int(np.sum(sides)) / 3)
+
+
+@cache_per_scene
+def _compute_important_bounds(scene: Scene) -> Box | None:
+    return scene.compute_mask_bounds(regions.compute_importance_map(scene) > 0.25)
+
+
+def _measure_edge_contact(scene: Scene, plan: Plan) -> float:
+    """Return 1 if a new edge touches the subject's bounds, down to 0 with enough clearance."""
+    bounds, photo_box = _compute_important_bounds(scene), Box.from_size(scene.size)
+    clearances = [
+        (bounds[side] - plan.box[side]) * (1 if side < 2 else -1) / plan.box.size[side % 2]
+        for side in range(4)
+        if bounds and plan.box[side] != photo_box[side]
+    ]
+    return float(np.clip(1 - min(clearances, default=1) / _MIN_CLEARANCE_FRACTION, 0, 1))
+
+
+def _measure_subject_offset(scene: Scene, plan: Plan) -> float:
+    """Return how far margins leave the focal point from the center, in half canvas lengths."""
+    offsets = [
+        (scene.focus[axis] - plan.box[axis]) * plan.shrunken_size[axis] / plan.box.size[axis]
+        for axis in AXES
+    ]
+    return max(
+        abs(2 * (offsets[axis] + plan.margins[axis]) / plan.canvas_size[axis] - 1)
+        * any(plan.margins[axis::2])
+        for axis in AXES
+    )
+
+
+def _measure_outpainting_difficulty(
+    scene: Scene, plan: Plan, complexities: list[tuple[float, float]]
+) -> float:
+    if not complexities:
+        return 0.0
+    # A wide margin synthesized from little background has streaks.
+    excluded = regions.compute_exclusion_mask(scene)[scene.get_proxy_slices(plan.box)]
+    background_area = plan.box.area * (1 - excluded.mean())
+    margin_area = Box.from_size(plan.canvas_size).area - Box.from_size(plan.shrunken_size).area
+    area_ratio = margin_area / (background_area + 1)
+    scarcity = float(np.clip(area_ratio / _MAX_MARGIN_TO_BACKGROUND_RATIO, 1, 2.5))
+    return sum(fraction * min(1.0, complexity * scarcity) for fraction, complexity in complexities)
+
+
 def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
     """Return the metrics of ``plan`` for ``scene``. ``target`` supplies the safe zone."""
     retained = compute_retained_mask(scene, plan)
 
     def compute_overlap(box: Box) -> float:
-        return box.intersect(plan.box).area / box.area
+        return box.intersect(plan.box).area / max(1, box.area)
 
     def is_narrowed(box: Box) -> bool:
         return (
@@ -168,13 +233,20 @@ def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
             and not retained[scene.get_proxy_slices(box)].all()
         )
 
+    required = [regions.select_required_box(scene, target, head) for head in scene.heads]
     faces = [
-        (compute_overlap(person.face), person.weight) for person in compute_face_regions(scene)
+        (compute_overlap(box), head.weight) for box, head in zip(required, scene.heads, strict=True)
     ]
+    # A head that no crop can hold is judged by its features alone, at a fixed small penalty.
     head_overlaps = [
-        compute_overlap(person.head.intersect(Box.from_size(scene.size)))
-        for person in select_main_faces(scene)
+        max(
+            compute_overlap(head.box.intersect(Box.from_size(scene.size))),
+            0.93 * (box != head.face),
+        )
+        for box, head in zip(required, scene.heads, strict=True)
+        if head.is_main and compute_overlap(head.face) > 0.1
     ]
+    complexities = _measure_margin_complexities(scene, plan)
     subject_kept = _compute_covered_fraction(regions.compute_subject_mask(scene), retained)
     focus = scene.overrides.focus
     return PlanMetrics(
@@ -189,11 +261,16 @@ def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
         head_cut_fraction=max(
             (1 - overlap for overlap in head_overlaps if overlap > 0.2), default=0.0
         ),
-        is_face_narrowed=any(map(is_narrowed, scene.main_faces)),
+        is_face_narrowed=any(is_narrowed(head.face) for head in scene.main_heads),
         text_loss=_measure_text_loss(scene, retained),
         occluded_fraction=_measure_occlusion(scene, target, plan, retained),
         shrunken_fraction=1 - Box.from_size(plan.shrunken_size).area / plan.box.area,
         invented_fraction=plan.invented_fraction,
-        outpainting_difficulty=_measure_outpainting_difficulty(scene, plan),
+        outpainting_difficulty=_measure_outpainting_difficulty(scene, plan, complexities),
+        max_border_complexity=max((complexity for _, complexity in complexities), default=0.0),
+        is_neck_cut=_is_neck_cut(scene, plan),
+        subject_isolation=_measure_subject_isolation(scene),
+        edge_contact=_measure_edge_contact(scene, plan),
+        subject_offset=_measure_subject_offset(scene, plan),
         has_margin_at_subject=borders.has_margin_at_subject(scene, plan),
     )

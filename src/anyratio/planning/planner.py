@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from anyratio.core.flags import get_flag_rank
 from anyratio.core.geometry import AXES, Box
 from anyratio.core.options import CROP_METHODS, DEFAULTS, PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.core.validation import validate_integer
+from anyratio.planning.content import crop_to_content, translate_plan_to_source
 from anyratio.planning.frame import find_product_box
 from anyratio.planning.metrics import PlanMetrics, measure_plan
+from anyratio.planning.preference import apply_preference
 from anyratio.planning.review import collect_review_flags
 from anyratio.planning.strategies import zoom
 from anyratio.planning.strategies.auto import plan_auto
@@ -20,6 +23,7 @@ from anyratio.planning.strategies.retarget import plan_retarget
 from anyratio.planning.strategies.seam_carving import Energy, plan_carve
 
 MAX_ALTERNATIVES = 50
+_MAX_UNNOTED_SCALE = 2.0
 
 
 class Decision(NamedTuple):
@@ -49,7 +53,9 @@ def make_decision(scene: Scene, target: Target, options: PlanOptions) -> Decisio
         options = replace(options, method=method)
     if target.background or (override.fill and options.fill == DEFAULTS.fill):
         options = replace(options, fill=target.background or override.fill or options.fill)
-    decision = _evaluate_plan(scene, target, options, *_run_strategy(scene, target, options))
+    content = _select_content(scene, target, options)
+    decision = _evaluate_plan(content, target, options, *_run_strategy(content, target, options))
+    decision = _move_to_source(decision, content, scene)
     outranked = {
         "crop box": override.box,
         "method": method not in {"auto", options.method, decision.plan.method},
@@ -78,12 +84,25 @@ def make_decisions(
     primary = make_decision(scene, target, options)
     if count == 1 or target.is_source_shaped:
         return [primary]
-    primary_box = primary.plan.box if primary.plan.method == "crop" else None
-    boxes = zoom.find_alternative_boxes(scene, target, options.area, primary_box)[: count - 1]
-    return [
-        primary,
-        *(_evaluate_plan(scene, target, options, _make_crop_plan(scene, box)) for box in boxes),
-    ]
+    content = _select_content(scene, target, options)
+    x, y = scene.content_box[:2] if content.size != scene.size else (0, 0)
+    primary_box = primary.plan.box.translate(-x, -y) if primary.plan.method == "crop" else None
+    boxes = zoom.find_alternative_boxes(content, target, options.area, primary_box)[: count - 1]
+    others = (_evaluate_plan(content, target, options, _make_crop_plan(content, b)) for b in boxes)
+    return [primary, *(_move_to_source(decision, content, scene) for decision in others)]
+
+
+def _select_content(scene: Scene, target: Target, options: PlanOptions) -> Scene:
+    """Return the scene to plan on: with preferences applied, and for a crop without its bars."""
+    if options.method in CROP_METHODS and not (options.whole or target.is_source_shaped):
+        scene = crop_to_content(scene)
+    return apply_preference(scene, options.prefer) if options.prefer else scene
+
+
+def _move_to_source(decision: Decision, content: Scene, scene: Scene) -> Decision:
+    if content.size == scene.size:
+        return decision
+    return decision._replace(plan=translate_plan_to_source(decision.plan, scene))
 
 
 def _make_crop_plan(scene: Scene, box: Box) -> Plan:
@@ -140,4 +159,5 @@ def _evaluate_plan(
     elif size is None:
         plan = replace(plan, ratio=target.ratio or width / height)
     review = collect_review_flags(scene, target, options, plan, metrics) + scene.photo.review
-    return Decision(plan, metrics.subject_kept, review, [])
+    notes = ["enlarged more than twice"] if plan.scale > _MAX_UNNOTED_SCALE else []
+    return Decision(plan, metrics.subject_kept, sorted(review, key=get_flag_rank), notes)

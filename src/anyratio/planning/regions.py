@@ -5,10 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from anyratio.core.geometry import Box
+from anyratio.core.heads import Head
 from anyratio.core.scene import Scene, cache_per_scene
+from anyratio.core.target import Target
 from anyratio.imageops.arrays import FloatArray, Mask
 from anyratio.imageops.morphology import dilate_mask
-from anyratio.planning.faces import compute_face_regions, select_main_faces
 
 FAINT_SUBJECT_THRESHOLD = 0.15
 MIN_CLEAR_SUBJECT_CONFIDENCE = 0.5
@@ -16,6 +17,7 @@ PROMINENT_TEXT_FRACTION = 0.015  # of the photo's area
 _SUBJECT_THRESHOLD, _SUBJECT_CORE_THRESHOLD = 0.5, 0.7
 _FAINT_TEXT_THRESHOLD, _TEXT_THRESHOLD, _TEXT_CORE_THRESHOLD = 0.3, 0.4, 0.93
 _FOCUS_RADIUS_FRACTION = 0.08  # of the photo's shorter side
+_MIN_CLOSE_UP_AREA_FRACTION = 0.035  # of the photo
 _PORTRAIT_BODY_WEIGHT = 0.06  # relative to a head or any other subject
 
 
@@ -84,9 +86,24 @@ def has_clear_subject(scene: Scene) -> bool:
 @cache_per_scene
 def compute_body_mask(scene: Scene) -> Mask:
     """Return the area that a portrait may lose. On a backdrop, clothes matter, so it is empty."""
-    people = [] if scene.backdrop or scene.has_user_mask else select_main_faces(scene)
-    bodies = rasterize_boxes(scene, (person.body for person in people))
-    return bodies & ~rasterize_boxes(scene, (person.head for person in people))
+    heads = [] if scene.backdrop or scene.has_custom_subject else scene.main_heads
+    bodies = [head.body for head in heads if not head.is_animal]
+    if any(head.is_animal and _is_close_up(scene, head) for head in heads):
+        bodies.append(Box.from_size(scene.size))
+    return rasterize_boxes(scene, bodies) & ~rasterize_boxes(scene, (head.box for head in heads))
+
+
+def _is_close_up(scene: Scene, head: Head) -> bool:
+    """Whether a head is large enough to carry a crop alone."""
+    return head.box.area > _MIN_CLOSE_UP_AREA_FRACTION * Box.from_size(scene.size).area
+
+
+def select_required_box(scene: Scene, target: Target, head: Head) -> Box:
+    """Return a head's face, or only its eyes to chin if no crop to ``target`` can hold it."""
+    window = target.compute_largest_size(scene.size)
+    head_size = head.box.intersect(Box.from_size(scene.size)).size
+    fits = all(head_size[i] <= window[i] * (1 - sum(target.safe[i::2])) for i in (0, 1))
+    return head.face if fits else head.features
 
 
 @cache_per_scene
@@ -123,7 +140,7 @@ def collect_user_boxes(scene: Scene) -> list[Box]:
 
 def compute_hard_constraint_mask(scene: Scene, *, include_heads: bool = True) -> Mask:
     """Return the user's boxes and every head: no tolerance allows a seam through them."""
-    heads = [person.head for person in compute_face_regions(scene)] if include_heads else []
+    heads = [head.box for head in scene.heads] if include_heads else []
     # Rendering interpolates between proxy pixels, so a seam must be at least two away.
     return dilate_mask(rasterize_boxes(scene, [*heads, *collect_user_boxes(scene)]), 2)
 
@@ -144,9 +161,10 @@ def compute_exclusion_mask(scene: Scene) -> Mask:
     return dilate_mask(uncertain | compute_protected_mask(scene), 1 + max(scene.proxy_size) // 80)
 
 
-def compute_safe_zone_content_mask(scene: Scene) -> Mask:
+def compute_safe_zone_content_mask(scene: Scene, target: Target) -> Mask:
     """Return what belongs in a safe zone: faces or else the subject, text, and the user's boxes."""
-    mask = rasterize_boxes(scene, [*scene.main_faces, *collect_user_boxes(scene)])
-    if not scene.main_faces and has_clear_subject(scene):
+    faces = [select_required_box(scene, target, head) for head in scene.main_heads]
+    mask = rasterize_boxes(scene, [*faces, *collect_user_boxes(scene)])
+    if not faces and has_clear_subject(scene):
         mask |= compute_importance_map(scene) > 0
     return mask | compute_text_mask(scene) if compute_text_prominence(scene) > 0.5 else mask

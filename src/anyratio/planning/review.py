@@ -3,11 +3,13 @@
 import numpy as np
 
 from anyratio.core.fills import get_fill_spec, parse_fill_color
+from anyratio.core.heads import MIN_MAIN_WEIGHT
 from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.print_sizes import DEFAULT_DPI
-from anyratio.core.scene import MIN_MAIN_FACE_WEIGHT, Scene
+from anyratio.core.scene import Scene
 from anyratio.core.target import Target
+from anyratio.planning.costs import MAX_UNFLAGGED_COST, compute_plan_cost
 from anyratio.planning.frame import find_product_box
 from anyratio.planning.metrics import PlanMetrics
 from anyratio.planning.regions import MIN_CLEAR_SUBJECT_CONFIDENCE, estimate_subject_confidence
@@ -20,7 +22,7 @@ _MAX_TEXT_LOSS = 0.3
 _MAX_OCCLUDED_FRACTION = 0.1
 _MAX_OUTPAINTING_DIFFICULTY = 0.2
 _MAX_INVENTED_FRACTION = 0.75
-_MAX_SCALE = 2.0
+_MAX_BACKDROP_FRACTION = 0.88
 _MAX_BACKGROUND_DIFFERENCE_LEVELS = 2
 _MAX_COVERAGE_ERROR = 0.03
 
@@ -30,9 +32,13 @@ def _has_wrong_background(scene: Scene, target: Target) -> bool:
     actual = scene.backdrop and scene.backdrop.color
     if not required or (actual and actual[3] == 0):
         return False
-    return not actual or bool(
-        np.abs(np.subtract(actual, required)).max() > _MAX_BACKGROUND_DIFFERENCE_LEVELS
-    )
+    if actual:
+        return bool(np.abs(np.subtract(actual, required)).max() > _MAX_BACKGROUND_DIFFERENCE_LEVELS)
+    # A product that touches several sides hides its backdrop from the detector.
+    proxy = scene.proxy
+    border = np.concatenate([proxy[0], proxy[-1], proxy[:, 0], proxy[:, -1]]).astype(int)
+    is_required = np.abs(border - required[:3]).max(1) <= _MAX_BACKGROUND_DIFFERENCE_LEVELS
+    return bool(is_required.mean() < 0.5)
 
 
 def _is_subject_invisible(scene: Scene, target: Target) -> bool:
@@ -44,22 +50,25 @@ def _is_subject_invisible(scene: Scene, target: Target) -> bool:
     return bool(opaque.size) and np.mean(np.abs(opaque - color[:3]).max(1) < 16) > 0.6
 
 
-def _has_wrong_coverage(scene: Scene, target: Target, options: PlanOptions, plan: Plan) -> bool:
+def _measure_coverage_error(
+    scene: Scene, target: Target, options: PlanOptions, plan: Plan
+) -> float:
+    """Return the fraction of the frame that the product fills, less the required fraction."""
     if not target.coverage:
-        return False
+        return 0.0
     product = find_product_box(scene, target, options)
     coverage = product and max(
         product.size[axis] / (length * (1 - sum(target.safe[axis::2])))
         for axis, length in enumerate(plan.canvas_size)
     )
-    return not coverage or abs(coverage - target.coverage) > _MAX_COVERAGE_ERROR
+    return (coverage or 0) - target.coverage
 
 
 def _is_below_print_resolution(target: Target, plan: Plan) -> bool:
     """Whether the source gives under 150 pixels per inch, or under half of a lower dpi."""
     if not target.print_size:
         return False
-    min_dpi = min(target.dpi or DEFAULT_DPI, DEFAULT_DPI) / _MAX_SCALE
+    min_dpi = min(target.dpi or DEFAULT_DPI, DEFAULT_DPI) / 2
     return plan.canvas_size[0] / target.print_size[0] < min_dpi
 
 
@@ -71,7 +80,15 @@ def collect_review_flags(
     is_user_box = plan.method == "crop" and saved_box == plan.box
     # With a box or a focus, the user has already chosen what the crop excludes.
     is_automatic = not is_user_box and (scene.overrides.focus is None or plan.shrink is not None)
-    is_subject_lost = is_automatic and metrics.subject_loss > _MAX_SUBJECT_LOSS
+    # `auto` crops into a subject on purpose where the cost function rates the result as good.
+    is_weighed = (
+        is_automatic and options.method == "auto" and not find_product_box(scene, target, options)
+    )
+    is_doubtful = is_weighed and compute_plan_cost(scene, plan, metrics) > MAX_UNFLAGGED_COST
+    is_accepted = is_weighed and not is_doubtful and options.alter
+    is_subject_lost = is_automatic and not is_accepted and metrics.subject_loss > _MAX_SUBJECT_LOSS
+    max_invented = _MAX_BACKDROP_FRACTION if scene.backdrop else _MAX_INVENTED_FRACTION
+    coverage_error = _measure_coverage_error(scene, target, options, plan)
     is_face_cut = metrics.cut_face_weight > _MAX_CUT_FACE_WEIGHT
     is_head_cut = metrics.head_cut_fraction > _MAX_HEAD_CUT_FRACTION
     is_inpainted = plan.paints and get_fill_spec(plan.fill).is_inpainting
@@ -85,7 +102,7 @@ def collect_review_flags(
         "focal point left out": metrics.is_focus_lost,
         "face cut": is_face_cut,
         "head cut": is_automatic and is_head_cut and not is_face_cut,
-        "face left out": is_automatic and metrics.excluded_face_weight > MIN_MAIN_FACE_WEIGHT,
+        "face left out": is_automatic and metrics.excluded_face_weight > MIN_MAIN_WEIGHT,
         "face narrowed": metrics.is_face_narrowed,
         f"subject {verb}": metrics.is_mask_cut
         or (is_subject_lost and confidence >= MIN_CLEAR_SUBJECT_CONFIDENCE),
@@ -95,16 +112,15 @@ def collect_review_flags(
         "outside the safe zone": metrics.occluded_fraction > _MAX_OCCLUDED_FRACTION,
         "much invented": (
             (is_inpainted and metrics.outpainting_difficulty > _MAX_OUTPAINTING_DIFFICULTY)
-            or (metrics.invented_fraction > _MAX_INVENTED_FRACTION and not scene.backdrop)
+            or metrics.invented_fraction > max_invented
         ),
         "subject runs off into a painted margin": is_inpainted and metrics.has_margin_at_subject,
         "margins blurred, as the subject runs off": is_fallback,
-        "enlarged more than twice": plan.scale > _MAX_SCALE and not target.print_size,
         "too few pixels for the print": _is_below_print_resolution(target, plan),
         "subject is the colour of the background": _is_subject_invisible(scene, target),
         f"background is not {target.background}": _has_wrong_background(scene, target),
-        "product does not fill its share of the frame": _has_wrong_coverage(
-            scene, target, options, plan
-        ),
+        "product does not fill its share of the frame": coverage_error < -_MAX_COVERAGE_ERROR,
+        "product exceeds its share of the frame": coverage_error > _MAX_COVERAGE_ERROR,
     }
-    return [flag for flag, is_raised in conditions.items() if is_raised]
+    flags = [flag for flag, is_raised in conditions.items() if is_raised]
+    return ["no good fit for this shape"] if is_doubtful and not flags else flags

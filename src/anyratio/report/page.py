@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from anyratio.core.flags import get_result_rank
 from anyratio.report.previews import Preview
 
 Row = dict[str, Any]
@@ -61,7 +62,9 @@ class Report:
         names = _strip_common_directories({card["input"] for card in self._cards})
         image_indices: dict[bytes, int] = {}  # each distinct image, in order of first use
         cards = []
-        for card in sorted(self._cards, key=lambda card: (not card["error"], not card["review"])):
+        for card in sorted(
+            self._cards, key=lambda card: (not card["error"], get_result_rank(card["review"] or ()))
+        ):
             images = {
                 key: image_indices.setdefault(card[key], len(image_indices)) if card[key] else None
                 for key in _IMAGE_KEYS

@@ -67,7 +67,7 @@ def test_detector_smart_crop_keeps_face_that_center_crop_cuts(thumbor_client, si
 def test_detector_rendered_image_contains_face(thumbor_client):
     response = thumbor_client.get("/unsafe/288x512/smart/1.jpg").raise_for_status()
     assert Image.open(io.BytesIO(response.content)).size == (288, 512)
-    assert len(anyratio.analyse(response.content).main_faces) == 1
+    assert len(anyratio.analyse(response.content).main_heads) == 1
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

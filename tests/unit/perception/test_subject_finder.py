@@ -40,7 +40,7 @@ def test_finder_group_detects_every_face():
 
 @pytest.mark.parametrize("name", ["coffee.png", "chelsea.png", "motorcycle_left.png"])
 def test_finder_objects_and_animals_have_no_main_face(name):
-    assert anyratio.analyse(load_sample(name)).main_faces == []
+    assert all(head.is_animal for head in anyratio.analyse(load_sample(name)).main_heads)
 
 
 @pytest.mark.parametrize("name", ["grass.png", "gravel.png", "brick.png", "white", "black"])

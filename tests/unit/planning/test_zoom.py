@@ -55,7 +55,7 @@ def test_alternatives_random_cropper_keeps_ratio_size_and_faces(scene, target_te
             assert np.all(np.array(plan.box.size) >= np.minimum(target.size, baseline.size))
         assert all(
             contains_box(plan.box, face)
-            for face in scene.main_faces
+            for face in (head.face for head in scene.main_heads)
             if contains_box(baseline, face)
         )
 

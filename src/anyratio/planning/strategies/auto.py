@@ -4,48 +4,26 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from anyratio.core.fills import get_fill_spec
+from anyratio.core.fills import DEFAULT_FILL, get_fill_spec
 from anyratio.core.geometry import Box
 from anyratio.core.options import PlanOptions
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.planning import regions
-from anyratio.planning.faces import select_main_faces
+from anyratio.planning.costs import compute_plan_cost, load_cost_weights
 from anyratio.planning.frame import find_product_box, plan_enclosing_frame, plan_product_frame
 from anyratio.planning.metrics import PlanMetrics, measure_plan
 from anyratio.planning.strategies.crop import plan_crop
-from anyratio.planning.strategies.extend import add_margins
+from anyratio.planning.strategies.extend import add_margins, assign_fill
 from anyratio.planning.strategies.squeeze import compute_squeeze
 
-_ALTERATION_COST = 0.15  # added once to any plan that is not a crop
-_VISIBLE_MARGIN_COST = 0.27  # for a blur or a color
 _CLEARANCE_FRACTION = 0.035  # of the content's size, on each side
 
 
-def compute_plan_cost(scene: Scene, plan: Plan, metrics: PlanMetrics) -> float:
-    """Return the cost, where 1 is the loss of a main face or of a quarter of a clear subject."""
-    loss = (
-        100 * (metrics.is_keep_box_cut or metrics.is_keep_box_narrowed or metrics.is_focus_lost)
-        + 2.0 * metrics.cut_face_weight
-        + 1.0 * metrics.excluded_face_weight
-        + 7.0 * min(max(metrics.head_cut_fraction - 0.035, 0), 0.13)
-        + 4.0 * metrics.subject_loss * regions.estimate_subject_confidence(scene) ** 1.5
-        + 1.5 * metrics.text_loss
-        + 1.5 * metrics.occluded_fraction
-    )
-    shrink_cost = 0.25 * metrics.shrunken_fraction
-    fill_cost = 0.3 * metrics.invented_fraction
-    if plan.paints and get_fill_spec(plan.fill).is_inpainting:
-        fill_cost += 1.4 * metrics.outpainting_difficulty + 0.5 * metrics.has_margin_at_subject
-    elif plan.paints:
-        fill_cost += _VISIBLE_MARGIN_COST
-    return loss + shrink_cost + fill_cost + _ALTERATION_COST * (shrink_cost + fill_cost > 0)
-
-
-def _generate_altered_plans(scene: Scene, target: Target, options: PlanOptions) -> Iterator[Plan]:
+def generate_altered_plans(scene: Scene, target: Target, options: PlanOptions) -> Iterator[Plan]:
     """Yield frames around several subsets of the content, then a squeeze of its gaps."""
-    busts = [person.bust for person in select_main_faces(scene)]
+    busts = [head.bust for head in scene.main_heads]
     essential = regions.rasterize_boxes(scene, [*busts, *regions.collect_user_boxes(scene)])
     subject = essential | regions.compute_solid_subject_mask(scene)
     masks = [subject, essential, essential | subject & ~regions.compute_body_mask(scene)]
@@ -53,7 +31,9 @@ def _generate_altered_plans(scene: Scene, target: Target, options: PlanOptions) 
         masks += [mask | regions.compute_text_mask(scene) for mask in masks]
     safe_content = None
     if any(target.safe):
-        safe_content = scene.compute_mask_bounds(regions.compute_safe_zone_content_mask(scene))
+        safe_content = scene.compute_mask_bounds(
+            regions.compute_safe_zone_content_mask(scene, target)
+        )
     # Outpainting smears a complex border, where the fallback fill can look better.
     fills = list(filter(None, [options.fill, get_fill_spec(options.fill).fallback]))
     for bounds in dict.fromkeys(filter(None, map(scene.compute_mask_bounds, masks))):
@@ -83,8 +63,14 @@ def plan_auto(scene: Scene, target: Target, options: PlanOptions) -> tuple[Plan,
         or metrics.is_mask_cut
         or metrics.occluded_fraction
     )
-    candidates = [(crop, metrics)]
-    if not is_crop_final and compute_plan_cost(scene, crop, metrics) > _ALTERATION_COST:
-        plans = _generate_altered_plans(scene, target, options)
-        candidates += [(plan, measure_plan(scene, target, plan)) for plan in plans]
-    return min(candidates, key=lambda candidate: compute_plan_cost(scene, *candidate))
+    weights = load_cost_weights()
+    min_altered_cost = weights["bias"] + weights["alteration"]
+    if is_crop_final or compute_plan_cost(scene, crop, metrics) <= min_altered_cost:
+        return crop, metrics
+    # The frame is chosen for the default fill, so that naming a fill changes only the fill.
+    plans = generate_altered_plans(scene, target, replace(options, fill=DEFAULT_FILL))
+    candidates = [(crop, metrics), *((plan, measure_plan(scene, target, plan)) for plan in plans)]
+    plan, metrics = min(candidates, key=lambda candidate: compute_plan_cost(scene, *candidate))
+    if plan.paints and options.fill != DEFAULT_FILL:
+        plan = assign_fill(plan, scene, options)
+    return plan, metrics

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anyratio.core.geometry import AXES, Axis, Box, orient_along_axis
+from anyratio.core.heads import Head
 from anyratio.core.plan import Plan
 from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.core.target import Target
 from anyratio.planning import regions
-from anyratio.planning.faces import FaceRegions, compute_face_regions
 from anyratio.planning.structure import compute_sharpness
 
 Vector = NDArray[np.float64]
@@ -27,6 +27,7 @@ _FACE_TIE_RATIO = 0.7  # of the largest face weight
 _CENTRAL_FACE_FACTOR = 1.6
 
 _SUBJECT_CUT_WEIGHT, _TEXT_CUT_WEIGHT, _BALANCE_WEIGHT = 0.18, 0.18, 0.25
+_WATERMARK_CUT_WEIGHT = 0.06
 _EDGE_PROXIMITY_WEIGHT = 0.5
 _EDGE_PROXIMITY_SIGMA = 0.04  # of the window
 _SHARPNESS_WEIGHT, _PERIPHERY_DISCOUNT = 0.8, 0.6
@@ -124,10 +125,10 @@ def _equalize_face_weights(scene: Scene) -> Vector:
 
     Otherwise small differences in the network's output decide, and they favor lighter faces.
     """
-    weights = np.array(scene.face_weights)
+    weights = np.array([head.weight for head in scene.heads])
     if len(weights) > 1:
         is_tied = weights > _FACE_TIE_RATIO * weights.max()
-        offsets = np.array([face.center for face in scene.faces]) / scene.size - 0.5
+        offsets = np.array([head.face.center for head in scene.heads]) / scene.size - 0.5
         weights[is_tied] = weights.max()
         weights[np.argmin(np.where(is_tied, np.hypot(*offsets.T), np.inf))] *= _CENTRAL_FACE_FACTOR
     return weights
@@ -147,9 +148,12 @@ def _compute_window_costs(scene: Scene, axis: Axis, length: int) -> Vector:
             loss = _compute_span_loss(starts, *np.array(bounds.span(axis)) / length)
             costs += _KEEP_BOX_WEIGHT / 10 * (offsets > 0.5) + 4 * _FOCUS_WEIGHT * loss
         return costs + _FOCUS_WEIGHT * offsets
+    for box in scene.analysis.watermarks:
+        loss = _compute_span_loss(starts, *np.array(box.span(axis)) / length)
+        costs += _WATERMARK_CUT_WEIGHT * ((loss > 0.05) & (loss < 0.95))
     weights = _equalize_face_weights(scene)
-    for person, weight in zip(compute_face_regions(scene), weights, strict=True):
-        costs += weight * _compute_face_costs(starts, extent, person, axis, length)
+    for head, weight in zip(scene.heads, weights, strict=True):
+        costs += weight * _compute_face_costs(starts, extent, head, axis, length)
     # The maps have proxy resolution, so a subsample of the positions is sufficient.
     samples = np.linspace(0, starts[-1], min(len(starts), _SUBJECT_SAMPLE_COUNT))
     return costs + np.interp(starts, samples, _compute_subject_costs(scene, samples, extent, axis))
@@ -162,18 +166,26 @@ def _compute_span_loss(starts: Vector, span_start: float, span_end: float) -> Ve
 
 
 def _compute_face_costs(
-    starts: Vector, extent: float, person: FaceRegions, axis: Axis, length: int
+    starts: Vector, extent: float, head: Head, axis: Axis, length: int
 ) -> Vector:
-    face_start, face_end = np.array(person.face.span(axis)) / length
-    head_start, head_end = (np.array(person.head.span(axis)) / length).clip(0, extent)
+    face_start, face_end = np.array(head.face.span(axis)) / length
+    head_start, head_end = (np.array(head.box.span(axis)) / length).clip(0, extent)
     loss = _compute_span_loss(starts, face_start, face_end)
     # A partial face costs more than an absent one, unless almost all of it is absent.
     face_cut = np.minimum(1, np.minimum(30 * loss, 8 * (1 - loss)))
     head_cut = np.minimum(1, 8 * _compute_span_loss(starts, head_start, head_end))
-    missing_headroom = (starts - max(0, head_start - _HEADROOM_FRACTION)).clip(min=0)
-    missing_headroom += (min(extent, head_end + _HEADROOM_FRACTION) - starts - 1).clip(min=0)
+    # A head gets extra room on the side that it faces.
+    gaze = 0.0 if axis else head.gaze
+    room_before, room_after = _HEADROOM_FRACTION * (1 + np.maximum([-gaze, gaze], 0))
+    missing_headroom = (starts - max(0, head_start - room_before)).clip(min=0)
+    missing_headroom += (min(extent, head_end + room_after) - starts - 1).clip(min=0)
     # Centering applies only to a face that nearly fills the window, to keep its eyes and mouth.
-    offsets = starts + 0.5 - (face_start + face_end) / 2
+    first, last = np.array(head.features.span(axis)) / length
+    center = (face_start + face_end) / 2
+    if head_end - head_start > 1:
+        # If not even the features fit, the eyes outrank the chin.
+        center = min((first + last) / 2, first + 0.5) if axis else (first + last) / 2
+    offsets = starts + 0.5 - center
     centering = offsets**2 * 8 * np.clip(face_end - face_start - 0.6, 0, 1)
     framing = (
         _HEAD_CUT_WEIGHT * head_cut * (head_end - head_start <= 1)

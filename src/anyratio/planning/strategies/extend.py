@@ -12,7 +12,7 @@ from anyratio.core.scene import Scene
 from anyratio.core.target import Target
 from anyratio.planning import borders, regions
 
-_MAX_COMPLEXITY_SHIFT = 0.35  # the fraction of the total margin that can move to the simpler side
+_MAX_COMPLEXITY_SHIFT = 0.15  # the fraction of the total margin that can move to the simpler side
 
 
 def compute_start_margin(scene: Scene, box: Box, axis: Axis, total_margin: int, fill: str) -> int:

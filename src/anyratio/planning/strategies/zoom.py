@@ -14,7 +14,6 @@ from anyratio.core.scene import Scene, cache_per_scene
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import Mask
 from anyratio.planning import regions
-from anyratio.planning.faces import compute_face_regions, select_main_faces
 from anyratio.planning.strategies.crop import Vector, plan_crop
 
 Boxes = NDArray[np.int64]  # (N, 4): x0, y0, x1, y1 in source pixels
@@ -89,8 +88,8 @@ def _compute_priority_mask(scene: Scene) -> Mask:
 
 
 def _collect_headroom_boxes(scene: Scene) -> list[Box]:
-    people = select_main_faces(scene) if scene.overrides.focus is None else []
-    return [person.headroom.intersect(Box.from_size(scene.size)) for person in people]
+    heads = scene.main_heads if scene.overrides.focus is None else []
+    return [head.headroom.intersect(Box.from_size(scene.size)) for head in heads]
 
 
 def _compute_content_boxes(scene: Scene) -> list[Box]:
@@ -109,9 +108,7 @@ def _find_free_box(scene: Scene) -> Box:
     proposed = Box(*np.rint(coordinates).astype(int).tolist()).intersect(photo_box)
     box = Box.from_union([proposed if proposed.area else photo_box, *_compute_content_boxes(scene)])
     while cut_heads := [
-        person.head
-        for person in compute_face_regions(scene)
-        if 0 < person.face.intersect(box).area < person.face.area
+        head.box for head in scene.heads if 0 < head.face.intersect(box).area < head.face.area
     ]:
         box = Box.from_union([box, *cut_heads]).intersect(photo_box)
     return box
@@ -190,15 +187,15 @@ def _compute_penalties(scene: Scene, target: Target, boxes: Boxes) -> Vector:
         penalties += _EDGE_PROXIMITY_PENALTY * compute_loss(coverage)
     for box in scene.overrides.keep:
         penalties += _INFEASIBLE_PENALTY * (compute_loss(_compute_box_coverage(boxes, box)) > 0)
-    for person in compute_face_regions(scene):
-        coverage = _compute_box_coverage(boxes, person.face)
-        is_reduced, is_required = coverage < coverage[0], person.is_main and focus is None
+    for head in scene.heads:
+        coverage = _compute_box_coverage(boxes, head.face)
+        is_reduced, is_required = coverage < coverage[0], head.is_main and focus is None
         is_newly_cut = (coverage > 0) & (coverage < 1) & (is_reduced | (coverage[0] == 0))
         penalties += _INFEASIBLE_PENALTY * (is_newly_cut | (is_required & is_reduced))
     for box in _collect_headroom_boxes(scene):
         penalties += _CONTENT_LOSS_PENALTY * compute_loss(_compute_box_coverage(boxes, box))
     if any(target.safe):
-        content = regions.compute_safe_zone_content_mask(scene)
+        content = regions.compute_safe_zone_content_mask(scene, target)
         coverage = _compute_map_coverage(scene, content, boxes + unit_insets * target.safe)
         penalties += _CONTENT_LOSS_PENALTY * compute_loss(coverage)
     if focus is not None:

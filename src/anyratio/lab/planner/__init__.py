@@ -1,0 +1,1 @@
+"""Fitting the cost function's weights to judged candidate plans."""

@@ -1,0 +1,136 @@
+"""Fit non-negative cost weights by maximum likelihood, and evaluate them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from anyratio import api
+from anyratio.config.targets import resolve_targets
+from anyratio.core.errors import UsageError
+from anyratio.lab.planner.labels import LabeledCase
+from anyratio.planning.content import crop_to_content
+from anyratio.planning.costs import compute_cost_terms
+from anyratio.planning.metrics import measure_plan
+
+# The center of the Gaussian prior, which decides the terms that few cases exercise.
+PRIOR_WEIGHTS = {
+    "bias": -3.5,
+    "face_cut": 4,
+    "human_face_cut": 4,
+    "face_excluded": 4,
+    "head_cut": 3,
+    "neck_cut": 1,
+    "subject_loss": 6,
+    "subject_cut": 1,
+    "compact_subject_cut": 2,
+    "subject_grazed": 0.5,
+    "text_loss": 8,
+    "occlusion": 4,
+    "shrinking": 1,
+    "alteration": 1,
+    "widest_inpainted_margin": 2,
+    "inpainting_difficulty": 5,
+    "inpainted_border_complexity": 1.5,
+    "inpainted_subject": 3,
+    "plain_margin": 1.7,
+    "plain_fraction": 3,
+    "off_center": 1,
+}
+_PRIOR_PRECISION = 0.5
+# Lower bounds for what small previews understate: a target's overlays, and the fine defects of any
+# alteration or tight edge.
+_MIN_WEIGHTS = {
+    "bias": None,
+    "alteration": 0.4,
+    "occlusion": 3,
+    "head_cut": 1.2,
+    "neck_cut": 0.2,
+    "subject_grazed": 0.3,
+}
+
+
+class Example(NamedTuple):
+    """A case with its (plan count, term count) matrix of cost terms."""
+
+    case: LabeledCase
+    terms: NDArray[np.float64]
+
+    @property
+    def is_publishable(self) -> NDArray[np.bool_]:
+        return np.isin(np.arange(len(self.terms)), self.case.publishable)
+
+
+def build_examples(cases: Iterable[LabeledCase], data_directory: Path) -> list[Example]:
+    """Analyze each case's photo and compute its plans' terms.
+
+    Raises:
+        UsageError: If a photo's content no longer has the size that its plans were made for.
+    """
+    load_scene = lru_cache(1)(lambda photo: crop_to_content(api.analyse(data_directory / photo)))
+    examples = []
+    for case in cases:
+        scene, target = load_scene(case.photo), resolve_targets([case.target])[0]
+        if scene.size != case.plans[0].source_size:
+            raise UsageError(f"{case.photo}: its plans are for another size than {scene.size}")
+        rows = [compute_cost_terms(scene, p, measure_plan(scene, target, p)) for p in case.plans]
+        terms = np.array([[row[name] for name in PRIOR_WEIGHTS] for row in rows])
+        examples.append(Example(case, terms))
+    return examples
+
+
+def fit_weights(examples: Sequence[Example]) -> dict[str, float]:
+    """Maximize the likelihood of each verdict (logistic) and of each best plan (softmax)."""
+    prior = np.array(list(PRIOR_WEIGHTS.values()), float)
+
+    def compute_loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        loss = _PRIOR_PRECISION * np.square(weights - prior).sum() / 2
+        gradient = _PRIOR_PRECISION * (weights - prior)
+        for example in examples:
+            costs, is_rejected = example.terms @ weights, ~example.is_publishable
+            loss += np.logaddexp(0, np.where(is_rejected, -costs, costs)).sum()
+            slopes = 1 / (1 + np.exp(-costs)) - is_rejected
+            for best in example.case.publishable[:1]:
+                normalizer = logsumexp(-costs)
+                loss += costs[best] + normalizer
+                slopes += (np.arange(len(costs)) == best) - np.exp(-costs - normalizer)
+            gradient += slopes @ example.terms
+        return loss, gradient
+
+    bounds = [(_MIN_WEIGHTS.get(name, 0), None) for name in PRIOR_WEIGHTS]
+    weights = minimize(compute_loss, prior, jac=True, bounds=bounds).x
+    return dict(zip(PRIOR_WEIGHTS, weights.round(2).tolist(), strict=True))
+
+
+def evaluate_weights(
+    examples: Sequence[Example], weights: Mapping[str, float], max_cost: float
+) -> dict[str, float]:
+    """Return the fractions of cases in each outcome, if each takes its lowest-cost plan.
+
+    Args:
+        examples: The judged cases.
+        weights: By term name.
+        max_cost: The cost above which a result counts as flagged.
+    """
+    vector = np.array([weights[name] for name in PRIOR_WEIGHTS])
+    outcomes = []
+    for example in examples:
+        costs, is_publishable = example.terms @ vector, example.is_publishable
+        index = costs.argmin()
+        is_flagged = costs[index] > max_cost
+        outcomes.append(
+            {
+                "publishable": is_publishable[index],
+                "flagged": is_flagged,
+                "bad_and_unflagged": not (is_publishable[index] or is_flagged),
+                "altered": index > 0,
+                "publishable_if_always_cropped": is_publishable[0],
+                "publishable_with_best_choice": is_publishable.any(),
+            }
+        )
+    return {name: round(float(np.mean([x[name] for x in outcomes])), 3) for name in outcomes[0]}

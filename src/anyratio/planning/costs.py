@@ -1,0 +1,66 @@
+"""The one cost function: the log-odds that a candidate plan's result cannot be published."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from anyratio.core.fills import get_fill_spec
+from anyratio.core.plan import Plan
+from anyratio.core.scene import Scene
+from anyratio.planning import regions
+from anyratio.planning.metrics import PlanMetrics
+
+WEIGHTS_PATH = Path(__file__).with_name("cost_weights.json")
+MAX_UNFLAGGED_COST = -0.6  # log-odds
+_USER_CONSTRAINT_COST = 1000.0
+
+
+@cache
+def load_cost_weights() -> Mapping[str, float]:
+    """Return each term's weight, as ``anyratio lab fit-planner`` wrote them."""
+    return json.loads(WEIGHTS_PATH.read_text())["weights"]
+
+
+def compute_cost_terms(scene: Scene, plan: Plan, metrics: PlanMetrics) -> dict[str, float]:
+    """Return the value of each term. All but ``bias`` are 0 for a crop that loses nothing."""
+    confidence = regions.estimate_subject_confidence(scene)
+    is_inpainted = plan.paints and get_fill_spec(plan.fill).is_inpainting
+    is_plain = plan.paints and not is_inpainted
+    loss = metrics.subject_loss * confidence**1.5
+    # A main head anchors a crop, so that the rest of its subject matters less.
+    is_anchored = bool(scene.main_heads) and not scene.backdrop
+    has_person = any(not head.is_animal for head in scene.main_heads)
+    widest_margin = max(m / plan.canvas_size[side % 2] for side, m in enumerate(plan.margins))
+    return {
+        "bias": 1.0,
+        "face_cut": min(1.0, metrics.cut_face_weight),
+        "human_face_cut": min(1.0, metrics.cut_face_weight) * has_person,
+        "face_excluded": metrics.excluded_face_weight / max(1, len(scene.main_heads) / 3),
+        "head_cut": min(max(metrics.head_cut_fraction - 0.03, 0), 0.2) / 0.2,
+        "neck_cut": float(metrics.is_neck_cut),
+        "subject_loss": loss,
+        "subject_cut": min(1.0, loss / 0.08) * (not is_anchored),
+        "compact_subject_cut": min(1.0, loss / 0.08) * metrics.subject_isolation,
+        "subject_grazed": metrics.edge_contact * confidence,
+        "text_loss": metrics.text_loss,
+        "occlusion": metrics.occluded_fraction,
+        "shrinking": metrics.shrunken_fraction,
+        "alteration": float(plan.method != "crop"),
+        "widest_inpainted_margin": widest_margin * is_inpainted,
+        "inpainting_difficulty": metrics.outpainting_difficulty * is_inpainted,
+        "inpainted_border_complexity": metrics.max_border_complexity * is_inpainted,
+        "inpainted_subject": float(metrics.has_margin_at_subject and is_inpainted),
+        "plain_margin": float(is_plain),
+        "plain_fraction": metrics.invented_fraction**2 * is_plain,
+        "off_center": metrics.subject_offset * plan.paints,
+    }
+
+
+def compute_plan_cost(scene: Scene, plan: Plan, metrics: PlanMetrics) -> float:
+    """Return the weighted sum of the terms. A user's keep box, focus or mask outweighs them all."""
+    weights, terms = load_cost_weights(), compute_cost_terms(scene, plan, metrics)
+    is_violated = metrics.is_keep_box_cut or metrics.is_keep_box_narrowed or metrics.is_focus_lost
+    is_violated |= metrics.is_mask_cut and scene.has_custom_subject
+    cost = sum(weights[name] * value for name, value in terms.items())
+    return cost + _USER_CONSTRAINT_COST * is_violated

@@ -1,0 +1,103 @@
+"""Heads of people and animals, preferences, and what a small edit or a named fill changes."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import anyratio
+from anyratio import Findings, UsageError
+from anyratio.core.detections import Detections
+from anyratio.core.flags import get_result_rank
+from anyratio.imageops.resize import resize_map
+from anyratio.lab.planner.labels import format_case, read_cases
+from tests.support.paths import ROOT
+from tests.support.scenes import contains_box, make_box_mask, make_noise, make_scene
+
+
+def make_detected_scene(size, subject, objects, faces=()):
+    """A scene with the given subject boxes, (label, box) detections and (box, score) faces."""
+    scale = np.tile(size, 2)
+
+    def find(rgb):
+        layer = resize_map(make_box_mask(size, *subject), rgb.shape[1::-1])
+        labels, boxes = zip(*objects, strict=True) if objects else ((), np.zeros((0, 4)))
+        detections = Detections.from_boxes(labels, np.divide(boxes, scale), [0.9] * len(labels))
+        rows = [[*np.divide(box, scale), score] for box, score in faces]
+        return Findings(layer, np.zeros_like(layer), np.array(rows), detections)
+
+    return anyratio.analyse(make_noise(size), finder=find)
+
+
+@pytest.mark.parametrize("label", ["head", "animal head"])
+def test_crop_faceless_head_at_bottom_is_retained(label):
+    head = (250, 680, 380, 810)
+    scene = make_detected_scene((600, 900), [(200, 100, 420, 820)], [(label, head)])
+    assert contains_box(anyratio.make_plan(scene, "3:1", "crop").box, head)
+
+
+@pytest.mark.parametrize("target", ["1:1", "9:16"])
+def test_auto_animal_close_up_is_cropped_to_head(target):
+    head = (600, 100, 860, 380)
+    scene = make_detected_scene((900, 600), [(40, 100, 860, 600)], [("animal head", head)])
+    result = anyratio.fit(scene, target)
+    assert (result.plan.method, result.review) == ("crop", [])
+    assert contains_box(result.plan.box, head)
+
+
+@pytest.mark.parametrize("target", ["2:1", "avatar"])
+def test_auto_face_filling_frame_is_cropped_to_features(target):
+    face = (130, 170, 470, 590)
+    scene = make_scene((600, 800), [(90, 110, 510, 800)], [face])
+    plan = anyratio.make_plan(scene, target)
+    assert plan.method == "crop"
+    assert contains_box(plan.box, (180, 300, 420, 550))
+
+
+def test_heads_weak_face_on_no_person_is_no_main_head():
+    face = (200, 100, 400, 350)
+    assert not make_detected_scene((600, 400), [], [], [(face, 0.55)]).main_heads
+    assert make_detected_scene((600, 400), [], [("head", face)], [(face, 0.55)]).main_heads
+
+
+@pytest.mark.parametrize("method", ["auto", "crop"])
+@pytest.mark.parametrize("label", ["dog", "person", "cup"])
+def test_fit_preferred_label_outranks_other_subjects(method, label):
+    boxes = {"person": (20, 50, 170, 300), "cup": (420, 200, 480, 260), "dog": (740, 150, 880, 290)}
+    objects = [*boxes.items(), ("head", (60, 50, 130, 130))]
+    scene = make_detected_scene((900, 300), [boxes["person"], boxes["dog"]], objects)
+    plan = anyratio.make_plan(scene, "1:1", method, prefer=label)
+    assert plan.method == "crop"
+    assert contains_box(plan.box, boxes[label])
+
+
+def test_fit_absent_or_unknown_preferred_label():
+    scene = make_detected_scene((900, 300), [(20, 50, 170, 300)], [])
+    assert anyratio.make_plan(scene, "1:1", prefer=["Dog"]) == anyratio.make_plan(scene, "1:1")
+    with pytest.raises(UsageError, match="prefer 'dgo' is not one of"):
+        anyratio.fit(scene, "1:1", prefer="dgo")
+
+
+def test_auto_small_mask_edit_keeps_portrait_crop():
+    scene = make_scene((600, 900), [(200, 130, 400, 860)], [(260, 135, 340, 235)])
+    mask = scene.subject.copy()
+    mask[-40:-30, 150:160] = 0
+    assert anyratio.make_plan(scene, "16:9", subject=mask) == anyratio.make_plan(scene, "16:9")
+
+
+@pytest.mark.parametrize("fill", ["blur", "white"])
+def test_auto_named_fill_changes_only_fill(fill):
+    scene = make_scene((900, 400), [(100, 150, 800, 300)])
+    default, named = (anyratio.make_plan(scene, "1:1", **x) for x in ({}, {"fill": fill}))
+    assert default.paints
+    assert (named.box, named.margins, named.fill) == (default.box, default.margins, fill)
+
+
+def test_get_result_rank_orders_by_worst_flag():
+    results = [[], ["outside the safe zone"], ["much invented", "face cut"], ["subject cut"]]
+    assert sorted(results, key=get_result_rank) == [results[i] for i in (2, 3, 1, 0)]
+
+
+def test_read_cases_shipped_labels_round_trip():
+    path = Path(ROOT, "benchmarks/quality/planner_labels.jsonl")
+    assert "".join(map(format_case, read_cases(path))) == path.read_text()
