@@ -135,7 +135,7 @@ class Scene:
         if not self.has_user_mask:
             return False
         mask, original = self.subject > 0.5, self.analysis.subject > 0.5
-        return np.count_nonzero(mask ^ original) > _MAX_EDIT_FRACTION * np.count_nonzero(mask)
+        return bool((mask ^ original).sum() > _MAX_EDIT_FRACTION * mask.sum())
 
     @property
     def subject(self) -> FloatArray:

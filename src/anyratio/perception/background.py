@@ -92,7 +92,7 @@ def _is_night_scene(rgb: Pixels, color: FloatArray, subject: FloatArray) -> bool
         return False
     difference = np.abs(rgb[::2, ::2] - color.astype(np.int16)).max(2)
     foreground = difference > 2 * _MIN_FOREGROUND_LEVELS
-    foreground_count = max(1, np.count_nonzero(foreground))
+    foreground_count = max(1, int(np.count_nonzero(foreground)))
     glow_count = np.count_nonzero(difference > _MAX_BACKDROP_LEVELS) - foreground_count
     salient_count = np.count_nonzero(foreground & (subject[::2, ::2] > 0.3))
     if glow_count < _MAX_GLOW_RATIO * foreground_count and salient_count:

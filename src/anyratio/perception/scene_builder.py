@@ -111,7 +111,8 @@ def _collect_detections(findings: Findings) -> Detections:
     if others is not None:
         people = others.boxes[np.isin(others.labels, (HUMAN_HEAD_LABEL, "person"))][None]
         centers = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
-        is_confirmed = ((people[..., :2] <= centers) & (centers <= people[..., 2:])).all(2).any(1)
+        is_inside = np.all((people[..., :2] <= centers) & (centers <= people[..., 2:]), axis=2)
+        is_confirmed = np.any(is_inside, axis=1)
         confidences[~is_confirmed & (scores < _CERTAIN_FACE_SCORE)] *= _UNCONFIRMED_FACE_FACTOR
     faces = Detections.from_boxes(
         [FACE_LABEL] * len(scores), boxes, scores, confidences=confidences

@@ -237,11 +237,12 @@ def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
     faces = [
         (compute_overlap(box), head.weight) for box, head in zip(required, scene.heads, strict=True)
     ]
-    # A head that no crop can hold is judged by its features alone, at a fixed small penalty.
+    # A person's head that no crop can hold is judged by its features, at a fixed small penalty.
+    # An animal's eyes are not located reliably enough for that.
     head_overlaps = [
         max(
             compute_overlap(head.box.intersect(Box.from_size(scene.size))),
-            0.93 * (box != head.face),
+            0.93 * (box != head.face and not head.is_animal),
         )
         for box, head in zip(required, scene.heads, strict=True)
         if head.is_main and compute_overlap(head.face) > 0.1

@@ -20,7 +20,7 @@ _MAX_CUT_FACE_WEIGHT = 0.04  # low, because even a bystander's cut face is notic
 _MAX_HEAD_CUT_FRACTION = 0.08
 _MAX_TEXT_LOSS = 0.3
 _MAX_OCCLUDED_FRACTION = 0.1
-_MAX_OUTPAINTING_DIFFICULTY = 0.2
+_MAX_OUTPAINTING_DIFFICULTY = 0.1  # above it, a third of the labelled margins were rejected
 _MAX_INVENTED_FRACTION = 0.75
 _MAX_BACKDROP_FRACTION = 0.88
 _MAX_BACKGROUND_DIFFERENCE_LEVELS = 2
@@ -73,19 +73,27 @@ def _is_below_print_resolution(target: Target, plan: Plan) -> bool:
 
 
 def collect_review_flags(
-    scene: Scene, target: Target, options: PlanOptions, plan: Plan, metrics: PlanMetrics
+    scene: Scene,
+    target: Target,
+    options: PlanOptions,
+    plan: Plan,
+    metrics: PlanMetrics,
+    max_cost: float = MAX_UNFLAGGED_COST,
 ) -> list[str]:
-    """Return the reasons to inspect the result of ``plan``, which has its final output size."""
+    """Return the reasons to inspect the result of ``plan``, which has its final output size.
+
+    Under ``auto``, a plan that costs more than ``max_cost`` always has at least one.
+    """
     saved_box = scene.overrides.get_target_override(target).box
     is_user_box = plan.method == "crop" and saved_box == plan.box
     # With a box or a focus, the user has already chosen what the crop excludes.
     is_automatic = not is_user_box and (scene.overrides.focus is None or plan.shrink is not None)
-    # `auto` crops into a subject on purpose where the cost function rates the result as good.
+    # `auto` crops a subject down to its head on purpose, where the result has a low cost.
     is_weighed = (
         is_automatic and options.method == "auto" and not find_product_box(scene, target, options)
     )
-    is_doubtful = is_weighed and compute_plan_cost(scene, plan, metrics) > MAX_UNFLAGGED_COST
-    is_accepted = is_weighed and not is_doubtful and options.alter
+    is_doubtful = is_weighed and compute_plan_cost(scene, plan, metrics) > max_cost
+    is_accepted = is_weighed and not is_doubtful and options.alter and bool(scene.main_heads)
     is_subject_lost = is_automatic and not is_accepted and metrics.subject_loss > _MAX_SUBJECT_LOSS
     max_invented = _MAX_BACKDROP_FRACTION if scene.backdrop else _MAX_INVENTED_FRACTION
     coverage_error = _measure_coverage_error(scene, target, options, plan)

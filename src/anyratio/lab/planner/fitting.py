@@ -13,10 +13,12 @@ from scipy.special import logsumexp
 from anyratio import api
 from anyratio.config.targets import resolve_targets
 from anyratio.core.errors import UsageError
+from anyratio.core.options import PlanOptions
 from anyratio.lab.planner.labels import LabeledCase
 from anyratio.planning.content import crop_to_content
 from anyratio.planning.costs import compute_cost_terms
 from anyratio.planning.metrics import measure_plan
+from anyratio.planning.review import collect_review_flags
 
 # The center of the Gaussian prior, which decides the terms that few cases exercise.
 PRIOR_WEIGHTS = {
@@ -56,10 +58,11 @@ _MIN_WEIGHTS = {
 
 
 class Example(NamedTuple):
-    """A case with its (plan count, term count) matrix of cost terms."""
+    """A case, its (plan count, term count) cost terms, and which plans a review rule flags."""
 
     case: LabeledCase
     terms: NDArray[np.float64]
+    has_flag: Sequence[bool]
 
     @property
     def is_publishable(self) -> NDArray[np.bool_]:
@@ -78,9 +81,11 @@ def build_examples(cases: Iterable[LabeledCase], data_directory: Path) -> list[E
         scene, target = load_scene(case.photo), resolve_targets([case.target])[0]
         if scene.size != case.plans[0].source_size:
             raise UsageError(f"{case.photo}: its plans are for another size than {scene.size}")
-        rows = [compute_cost_terms(scene, p, measure_plan(scene, target, p)) for p in case.plans]
+        measured = [(plan, measure_plan(scene, target, plan)) for plan in case.plans]
+        rows = [compute_cost_terms(scene, *pair) for pair in measured]
         terms = np.array([[row[name] for name in PRIOR_WEIGHTS] for row in rows])
-        examples.append(Example(case, terms))
+        flags = [collect_review_flags(scene, target, PlanOptions(), *p, np.inf) for p in measured]
+        examples.append(Example(case, terms, list(map(bool, flags))))
     return examples
 
 
@@ -122,7 +127,7 @@ def evaluate_weights(
     for example in examples:
         costs, is_publishable = example.terms @ vector, example.is_publishable
         index = costs.argmin()
-        is_flagged = costs[index] > max_cost
+        is_flagged = costs[index] > max_cost or example.has_flag[index]
         outcomes.append(
             {
                 "publishable": is_publishable[index],
