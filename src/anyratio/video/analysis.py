@@ -17,12 +17,13 @@ from anyratio.core.protocols import SubjectFinder
 from anyratio.core.target import Target
 from anyratio.imageops.arrays import FloatArray, Pixels
 from anyratio.imageops.resize import compute_size_for_area
+from anyratio.planning.preference import apply_preference
 from anyratio.video import color, sampling
 from anyratio.video.clip import Clip
 from anyratio.video.plan import Shot, round_down_to_even
 from anyratio.video.sampling import Sample
 from anyratio.video.shots import THUMBNAIL_SOURCE_SIZE, BarDetector, ShotDetector, make_thumbnail
-from anyratio.video.spectators import remove_spectators
+from anyratio.video.spectators import FilteredScenes, remove_spectators
 from anyratio.video.trajectory import STEP_SECONDS
 
 _PROXY_AREA = 80_000  # pixels; a little more than the network reads
@@ -158,7 +159,13 @@ class ClipAnalyzer:
             finder=self._finder,
             cropper=sampling.NeutralComposition,
         )
-        scenes = remove_spectators(scene, lambda: self._reader.make_proxy(neighbor.frame, content))
+        preferred = apply_preference(scene, self._options.prefer) if self._options.prefer else scene
+        if preferred is scene:
+            scenes = remove_spectators(
+                scene, lambda: self._reader.make_proxy(neighbor.frame, content)
+            )
+        else:
+            scenes = FilteredScenes(preferred, preferred)
         if with_verdict:
             self._next_verdict_seconds = info.seconds + _VERDICT_SECONDS - STEP_SECONDS / 2
         current.samples.append([

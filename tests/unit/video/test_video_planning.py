@@ -5,6 +5,7 @@ import pytest
 
 import anyratio
 from anyratio import UsageError
+from anyratio.core.detections import Detections
 from tests.support.clips import SIZE, SUBJECT_SIDE, draw_frame, find_red_subject, write_clip
 
 
@@ -97,6 +98,18 @@ def test_plan_fade_with_caption_starts_shot(plan_frames):
     for frame in frames:
         frame[98:101, 80:110] = 160
     assert plan_frames(frames).shots[-1] == (8, 12)
+
+
+@pytest.mark.parametrize(("label", "center"), [("dog", 40), ("cat", 150)])
+def test_plan_prefer_selects_subject(tmp_path, label, center):
+    def find_pets(rgb):
+        boxes = np.array([[28, 42, 52, 66], [138, 42, 162, 66]]) / (SIZE * 2)
+        detections = Detections.from_boxes(["dog", "cat"], boxes, [0.9, 0.9])
+        return find_red_subject(rgb)._replace(detections=detections)
+
+    path = write_clip(tmp_path / "clip.mp4", [draw_frame(40, 150)] * 4)
+    plan = anyratio.make_video_plan(path, "9:16", "crop", finder=find_pets, prefer=label)
+    assert contains_subject(plan, [center] * 4)
 
 
 def test_plan_black_bars_are_removed(plan_frames):
