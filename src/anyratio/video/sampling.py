@@ -16,6 +16,9 @@ from anyratio.video.plan import BLUR_FILL, round_down_to_even
 from anyratio.video.spectators import FilteredScenes
 from anyratio.video.trajectory import POSITION_COUNT
 
+_CLEARANCE_FRACTION = 0.03  # of the content's size, on each side
+_MIN_PERSON_CONFIDENCE = 0.5
+
 
 class Verdict(NamedTuple):
     """The photo planner's decision for one frame."""
@@ -88,8 +91,21 @@ def _make_verdict(scene: Scene, content: Box, target: Target, options: PlanOptio
     if not (flags and options.method == "auto" and options.alter):
         return Verdict(tuple(flags))
     plan, subject_kept, *_ = make_decision(scene, target, PlanOptions(fill=BLUR_FILL))
+    box = plan.box
     if plan.method == "crop":
-        return Verdict(tuple(flags))
-    x0, y0, x1, y1 = plan.box.rescale_nearest(scene.size, content.size)
+        bounds = scene.compute_mask_bounds(regions.compute_protected_mask(scene))
+        if not (bounds and _loses_person_or_text(scene, flags)):
+            return Verdict(tuple(flags))
+        box = bounds.expand(*[_CLEARANCE_FRACTION] * 4).intersect(Box.from_size(scene.size))
+        subject_kept = 1.0
+    x0, y0, x1, y1 = box.rescale_nearest(scene.size, content.size)
     left, top = content[:2]
     return Verdict(tuple(flags), Box(left + x0, top + y0, left + x1, top + y1), subject_kept)
+
+
+def _loses_person_or_text(scene: Scene, flags: list[str]) -> bool:
+    """Whether a crop that a photo tolerates would hide one side of a dialogue, or a title."""
+    detections = scene.detections
+    is_person = (detections.labels == "person") & (detections.confidences > _MIN_PERSON_CONFIDENCE)
+    is_group_cut = "subject cut" in flags and is_person.sum() > 1
+    return bool(is_group_cut) or "face left out" in flags or "lettering cut" in flags
