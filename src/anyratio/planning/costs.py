@@ -37,6 +37,7 @@ def compute_cost_terms(scene: Scene, plan: Plan, metrics: PlanMetrics) -> dict[s
         "face_cut": min(1.0, metrics.cut_face_weight),
         "human_face_cut": min(1.0, metrics.cut_face_weight) * has_person,
         "face_excluded": metrics.excluded_face_weight / max(1, len(scene.main_heads) / 3),
+        "companion_lost": float(metrics.is_companion_lost),
         "head_cut": min(max(metrics.head_cut_fraction - 0.03, 0), 0.2) / 0.2,
         "neck_cut": float(metrics.is_neck_cut),
         "subject_loss": loss,

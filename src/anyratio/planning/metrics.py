@@ -16,6 +16,7 @@ from anyratio.planning import borders, regions
 _LENGTH_LOSS_WEIGHT = 0.6  # a lost fraction of the subject's length, relative to one of its area
 _NECK_FACE_HEIGHTS = 0.15
 _MIN_CLEARANCE_FRACTION = 0.025  # of the window
+_MAX_SMALL_GROUP_SIZE = 4
 _MIN_MASK_RETAINED_FRACTION = 0.98
 _MAX_MARGIN_TO_BACKGROUND_RATIO = 3.0  # by area; beyond it, patches repeat visibly
 
@@ -33,6 +34,7 @@ class PlanMetrics:
         is_mask_cut: Whether part of the user's subject mask is removed.
         cut_face_weight: The summed weight of the faces that the window's edge crosses.
         excluded_face_weight: The summed weight of the faces outside the window.
+        is_companion_lost: Whether one of two to four main people's faces is cut or left out.
         head_cut_fraction: The largest fraction cut from a main face's head.
         is_face_narrowed: Whether shrinking removes part of a main face.
         text_loss: Sliced or missing text, scaled by its prominence.
@@ -56,6 +58,7 @@ class PlanMetrics:
     is_mask_cut: bool
     cut_face_weight: float
     excluded_face_weight: float
+    is_companion_lost: bool
     head_cut_fraction: float
     is_face_narrowed: bool
     text_loss: float
@@ -247,6 +250,8 @@ def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
         for box, head in zip(required, scene.heads, strict=True)
         if head.is_main and compute_overlap(head.face) > 0.1
     ]
+    people = [head.features for head in scene.main_heads if not head.is_animal]
+    is_small_group = 2 <= len(people) <= _MAX_SMALL_GROUP_SIZE
     complexities = _measure_margin_complexities(scene, plan)
     subject_kept = _compute_covered_fraction(regions.compute_subject_mask(scene), retained)
     focus = scene.overrides.focus
@@ -259,6 +264,7 @@ def measure_plan(scene: Scene, target: Target, plan: Plan) -> PlanMetrics:
         is_mask_cut=scene.has_user_mask and subject_kept < _MIN_MASK_RETAINED_FRACTION,
         cut_face_weight=sum(weight for overlap, weight in faces if 0.1 < overlap < 0.98),
         excluded_face_weight=sum(weight for overlap, weight in faces if overlap <= 0.1),
+        is_companion_lost=is_small_group and min(map(compute_overlap, people)) < 0.9,
         head_cut_fraction=max(
             (1 - overlap for overlap in head_overlaps if overlap > 0.2), default=0.0
         ),

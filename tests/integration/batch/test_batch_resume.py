@@ -257,7 +257,7 @@ def test_report_skipped_results_keep_flags_and_previews(monkeypatch):
     INPUT_DIRECTORY.mkdir()
     load_sample("astronaut.png").save(INPUT_DIRECTORY / "a.jpg")
     load_sample("coffee.png").save(INPUT_DIRECTORY / "b.jpg")
-    job = FitJob(resolve_targets(["3:4", "3000x1000"]), PlanOptions(method="extend", fill="blur"))
+    job = FitJob(resolve_targets(["3:4", "1000x200"]), PlanOptions(method="extend", fill="blur"))
     rows, page = run_with_report(job)
     assert any(row["review"] for row in rows)
 
@@ -284,7 +284,7 @@ def test_command_resume_loads_no_models_or_workers(command):
     INPUT_DIRECTORY.mkdir()
     for name in "ab":
         (INPUT_DIRECTORY / f"{name}.jpg").write_bytes(encode_sample(make_noise((120, 80)), "JPEG"))
-    call = "fit", "in", "--to", "900x900", "--workers", "1"
+    call = "fit", "in", "--to", "1:1", "--keep", "0,0,1,1", "--no-alter", "--workers", "1"
     first = command(*call).stderr.splitlines()
     program = (
         "import subprocess, sys, anyratio.cli\ndel subprocess.Popen\ntry: anyratio.cli.main()\n"
@@ -292,6 +292,6 @@ def test_command_resume_loads_no_models_or_workers(command):
     )
     again = subprocess.run([sys.executable, "-c", program, *call], capture_output=True, text=True)
     *flags, summary = again.stderr.splitlines()
-    assert (again.stdout, flags, len(flags)) == ("set()\n", first[:-1], 2)
+    assert (again.stdout, flags, len(flags)) == ("set()\n", first[:-1], 3)
     assert summary.startswith("0 written to fitted; 2 skipped as already done; ")
     assert summary.endswith(first[-1].partition("; ")[2])

@@ -101,3 +101,17 @@ def test_get_result_rank_orders_by_worst_flag():
 def test_read_cases_shipped_labels_round_trip():
     path = Path(ROOT, "benchmarks/quality/planner_labels.jsonl")
     assert "".join(map(format_case, read_cases(path))) == path.read_text()
+
+
+@pytest.mark.parametrize("target", ["1:1", "2:3", "9:16"])
+def test_auto_two_distant_people_are_both_retained(target):
+    faces = [(60, 100, 180, 250), (820, 100, 940, 250)]
+    scene = make_scene((1000, 400), [(20, 70, 220, 400), (780, 70, 980, 400)], faces)
+    plan = anyratio.make_plan(scene, target)
+    assert all(contains_box(plan.box, face) for face in faces)
+
+
+def test_auto_cut_into_headless_subject_is_flagged():
+    scene = make_scene((740, 500), [(70, 100, 670, 420)])
+    result = anyratio.fit(scene, "1:1")
+    assert result.subject_kept > 0.94 or "subject cut" in result.review

@@ -26,6 +26,7 @@ PRIOR_WEIGHTS = {
     "face_cut": 4,
     "human_face_cut": 4,
     "face_excluded": 4,
+    "companion_lost": 4,
     "head_cut": 3,
     "neck_cut": 1,
     "subject_loss": 6,
@@ -46,11 +47,14 @@ PRIOR_WEIGHTS = {
 }
 _PRIOR_PRECISION = 0.5
 # Lower bounds for what small previews understate: a target's overlays, and the fine defects of any
-# alteration or tight edge.
+# alteration or tight edge. That of companion_lost makes margins cheaper than choosing between two
+# people, a choice in which the network favors lighter faces.
 _MIN_WEIGHTS = {
     "bias": None,
     "alteration": 0.4,
     "occlusion": 3,
+    "face_excluded": 2,
+    "companion_lost": 4,
     "head_cut": 1.2,
     "neck_cut": 0.2,
     "subject_grazed": 0.3,
