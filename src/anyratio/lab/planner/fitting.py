@@ -47,12 +47,13 @@ PRIOR_WEIGHTS = {
 }
 _PRIOR_PRECISION = 0.5
 # Lower bounds for what small previews understate: a target's overlays, and the fine defects of any
-# alteration or tight edge. That of companion_lost makes margins cheaper than choosing between two
-# people, a choice in which the network favors lighter faces.
+# alteration or tight edge. Those for faces make margins cheaper than cutting a face, or than
+# choosing between two people, where the network favors lighter faces.
 _MIN_WEIGHTS = {
     "bias": None,
     "alteration": 0.4,
     "occlusion": 3,
+    "human_face_cut": 4.5,
     "face_excluded": 2,
     "companion_lost": 4,
     "head_cut": 1.2,
