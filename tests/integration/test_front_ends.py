@@ -23,14 +23,14 @@ from tests.support.scenes import encode_sample, load_sample, make_box_mask
 REQUEST_OPTIONS = {
     "method", "fill", "no-alter", "whole", "zoom", "area", "no-enlarge", "preset", "shrink",
     "tolerance", "window", "threshold", "seed", "format", "quality", "max-bytes", "keep-metadata",
-    "keep", "focus", "nearest", "dpr", "dpi", "bleed", "orientation",
+    "keep", "focus", "nearest", "dpr", "dpi", "bleed", "orientation", "prefer",
 }  # fmt: skip
 LIMIT_OPTIONS = {"max-pixels", "max-ratio"}
 BATCH_FLAGS = {"out", "json", "from", "force", "weights", "workers", "ray", "timeout"}
 COMMAND_FLAGS = {
     "fit": REQUEST_OPTIONS | LIMIT_OPTIONS | BATCH_FLAGS | {
         "to", "name", "alternatives", "report", "targets", "plan-only", "save-plans", "subject",
-        "invented-mask", "cropper", "copy-captions",
+        "invented-mask", "cropper", "copy-captions", "video-format",
     },
     "subject": BATCH_FLAGS | {"max-pixels"},
     "render": {"out", "mask", "fill-value", "dpi", "quality", "max-bytes", "keep-metadata",
@@ -58,7 +58,7 @@ OPTION_SETS = [
     {"method": "crop", "focus": (0.2, 0.5), "keep": [(30, 30, 70, 90)], "format": "webp"},
     {"alter": False, "zoom": True, "area": 0.4, "enlarge": False, "max_bytes": "2kB"},
     {"whole": True, "fill": "#336699", "quality": 55, "keep_metadata": True},
-    {"nearest": True, "alter": False},
+    {"nearest": True, "alter": False, "prefer": ["cup", "text"]},
     {"method": "crop", "dpr": 1.5, "dpi": 200, "bleed": "1mm", "orientation": "portrait"},
     {"method": "retarget", "preset": "paper", "shrink": "seams", "tolerance": 0.1, "window": 9,
      "threshold": 3, "seed": 7},
@@ -74,7 +74,7 @@ def make_query(options):
     pairs = []
     for key, value in options.items():
         name = ("no-" if value is False else "") + key.replace("_", "-")
-        for item in value if key == "keep" else [value]:
+        for item in value if isinstance(value, list) else [value]:
             text = ",".join(map(str, item)) if isinstance(item, tuple) else str(item)
             pairs.append((name, "true" if isinstance(item, bool) else text))
     return pairs

@@ -62,7 +62,7 @@ def test_the_python_examples_run(with_photo, page, written):
         ("docs/sites.md", "picture.html"),
         ("docs/prints.md", "fitted/photo_a6.jpg"),
         ("docs/configuration.md", "mask.png"),
-        ("docs/files.md", "fitted/photo_16x9_800w.avif"),
+        ("docs/files.md", "fitted/photo_16x9_600w.avif"),
     ],
 )
 def test_the_shell_examples_run(with_photo, page, written):

@@ -21,7 +21,7 @@ from anyratio.lab.factory.recipe import QualityConfig, Recipe
 from tests.support.paths import ROOT
 from tests.support.scenes import load_sample, make_box_mask, make_noise
 from tests.support.tiny_diffusion import save_tiny_inpainter
-from tests.unit.render.test_diffusion import spy
+from tests.unit.render.test_diffusion import record_calls
 
 pytestmark = [pytest.mark.torch, pytest.mark.slow]
 
@@ -123,9 +123,9 @@ def test_outpainter_depends_on_caption_and_seed(recipe):
 
 
 def test_job_diffusion_receives_mask_and_caption(recipe, photo, monkeypatch):
-    texts = spy(monkeypatch, hf.CLIPTextModel, "forward")
-    images = spy(monkeypatch, AutoencoderKL, "encode")
-    passes = spy(monkeypatch, UNet2DConditionModel, "forward")
+    texts = record_calls(monkeypatch, hf.CLIPTextModel, "forward")
+    images = record_calls(monkeypatch, AutoencoderKL, "encode")
+    passes = record_calls(monkeypatch, UNet2DConditionModel, "forward")
     job = make.create_job(replace(recipe, classes=("cat",)), photo.parent, device="cpu")
     files = job(photo).outputs[0].files
     record = json.loads(files[dataset.RECORD_SUFFIX])
@@ -143,7 +143,7 @@ def test_job_diffusion_receives_mask_and_caption(recipe, photo, monkeypatch):
 def test_make_unloadable_model_aborts_run(recipe, photo, tmp_path):
     shutil.copy(photo, photo.with_name("b.png"))
     broken = replace(recipe, captioner=str(tmp_path / "absent"), keep_rejected=True)
-    with pytest.raises(ModelError, match=r"no (folder|directory) .*absent"):
+    with pytest.raises(ModelError, match=r"directory .*absent does not exist"):
         make.make(make.create_job(broken, photo.parent), tmp_path / "set", 1)
     # Nothing was painted, so the directory accepts the corrected options.
     make.make(make.create_job(replace(recipe, painter="patch"), photo.parent), tmp_path / "set", 1)
