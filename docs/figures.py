@@ -19,8 +19,8 @@ def compare_with_center_crop(name, targets):
         )
         result = anyratio.fit(scene, target)
         group += [
-            (centered.image, "Centre crop"),
-            (result.image, f"anyratio: {result.plan.method}"),
+            (centered.image, "Center crop"),
+            (result.image, f"anyratio: {result.plan.method}" + ", flagged" * bool(result.review)),
         ]
     return group
 

@@ -26,6 +26,9 @@ _MAX_BACKDROP_FRACTION = 0.88
 _MAX_BACKGROUND_DIFFERENCE_LEVELS = 2
 _MAX_COVERAGE_ERROR = 0.03
 
+_MIN_CERTAIN_HEAD_WEIGHT = 0.85
+_MIN_KEPT_FRACTION = 0.8  # of a subject whose head is less certain
+
 
 def _has_wrong_background(scene: Scene, target: Target) -> bool:
     required = target.background and parse_fill_color(target.background)
@@ -72,6 +75,13 @@ def _is_below_print_resolution(target: Target, plan: Plan) -> bool:
     return plan.canvas_size[0] / target.print_size[0] < min_dpi
 
 
+def _is_head_uncertain(scene: Scene, metrics: PlanMetrics) -> bool:
+    """Whether much of an animal is dropped in favor of a head that may be misplaced."""
+    heads = scene.main_heads
+    is_uncertain = all(head.is_animal and head.weight < _MIN_CERTAIN_HEAD_WEIGHT for head in heads)
+    return bool(heads) and is_uncertain and metrics.subject_kept < _MIN_KEPT_FRACTION
+
+
 def collect_review_flags(
     scene: Scene,
     target: Target,
@@ -114,8 +124,10 @@ def collect_review_flags(
         "face narrowed": metrics.is_face_narrowed,
         f"subject {verb}": metrics.is_mask_cut
         or (is_subject_lost and confidence >= MIN_CLEAR_SUBJECT_CONFIDENCE),
-        "unsure of the subject": is_subject_lost
-        and 0.1 < confidence < MIN_CLEAR_SUBJECT_CONFIDENCE,
+        "unsure of the subject": (
+            (is_subject_lost and 0.1 < confidence < MIN_CLEAR_SUBJECT_CONFIDENCE)
+            or (is_automatic and not is_subject_lost and _is_head_uncertain(scene, metrics))
+        ),
         f"lettering {verb}": metrics.text_loss > _MAX_TEXT_LOSS,
         "outside the safe zone": metrics.occluded_fraction > _MAX_OCCLUDED_FRACTION,
         "much invented": (

@@ -1,5 +1,6 @@
 """Heads of people and animals, preferences, and what a small edit or a named fill changes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,7 @@ def test_auto_animal_close_up_is_cropped_to_head(target):
     assert contains_box(result.plan.box, head)
 
 
-@pytest.mark.parametrize("target", ["2:1", "avatar"])
+@pytest.mark.parametrize("target", ["16:9", "avatar"])
 def test_auto_face_filling_frame_is_cropped_to_features(target):
     face = (130, 170, 470, 590)
     scene = make_scene((600, 800), [(90, 110, 510, 800)], [face])
@@ -109,6 +110,14 @@ def test_auto_two_distant_people_are_both_retained(target):
     scene = make_scene((1000, 400), [(20, 70, 220, 400), (780, 70, 980, 400)], faces)
     plan = anyratio.make_plan(scene, target)
     assert all(contains_box(plan.box, face) for face in faces)
+
+
+def test_crop_to_uncertain_animal_head_is_flagged():
+    head = (600, 100, 860, 380)
+    scene = make_detected_scene((900, 600), [(40, 100, 860, 600)], [("animal head", head)])
+    detections = replace(scene.detections, confidences=np.array([0.6]))
+    scene = replace(scene, analysis=replace(scene.analysis, detections=detections))
+    assert anyratio.fit(scene, "9:16", "crop").review == ["unsure of the subject"]
 
 
 def test_auto_cut_into_headless_subject_is_flagged():
