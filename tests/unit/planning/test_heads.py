@@ -46,10 +46,10 @@ def test_auto_animal_close_up_is_cropped_to_head(target):
     assert contains_box(result.plan.box, head)
 
 
-@pytest.mark.parametrize("target", ["16:9", "avatar"])
+@pytest.mark.parametrize("target", ["2:1", "avatar"])
 def test_auto_face_filling_frame_is_cropped_to_features(target):
     face = (130, 170, 470, 590)
-    scene = make_scene((600, 800), [(90, 110, 510, 800)], [face])
+    scene = make_scene((600, 800), [(90, 110, 510, 800), (0, 620, 600, 800)], [face])
     plan = anyratio.make_plan(scene, target)
     assert plan.method == "crop"
     assert contains_box(plan.box, (180, 300, 420, 550))
