@@ -28,6 +28,8 @@ _MAX_COVERAGE_ERROR = 0.03
 
 _MIN_CERTAIN_HEAD_WEIGHT = 0.85
 _MIN_KEPT_FRACTION = 0.8  # of a subject whose head is less certain
+_MIN_OBJECT_PROBABILITY = 0.9
+_MIN_OBJECT_KEPT_FRACTION = 0.97
 
 
 def _has_wrong_background(scene: Scene, target: Target) -> bool:
@@ -82,6 +84,13 @@ def _is_head_uncertain(scene: Scene, metrics: PlanMetrics) -> bool:
     return bool(heads) and is_uncertain and metrics.subject_kept < _MIN_KEPT_FRACTION
 
 
+def _is_whole_object_cut(scene: Scene, metrics: PlanMetrics) -> bool:
+    """Whether a headless subject that touches no side of the photo loses even a small part."""
+    is_object = not scene.main_heads and scene.subject.max() > _MIN_OBJECT_PROBABILITY
+    is_cut = metrics.subject_kept < _MIN_OBJECT_KEPT_FRACTION
+    return bool(is_object and is_cut and metrics.subject_isolation == 1)
+
+
 def collect_review_flags(
     scene: Scene,
     target: Target,
@@ -105,6 +114,7 @@ def collect_review_flags(
     is_doubtful = is_weighed and compute_plan_cost(scene, plan, metrics) > max_cost
     is_accepted = is_weighed and not is_doubtful and options.alter and bool(scene.main_heads)
     is_subject_lost = is_automatic and not is_accepted and metrics.subject_loss > _MAX_SUBJECT_LOSS
+    is_object_cut = is_weighed and _is_whole_object_cut(scene, metrics)
     max_invented = _MAX_BACKDROP_FRACTION if scene.backdrop else _MAX_INVENTED_FRACTION
     coverage_error = _measure_coverage_error(scene, target, options, plan)
     is_face_cut = metrics.cut_face_weight > _MAX_CUT_FACE_WEIGHT
@@ -123,9 +133,10 @@ def collect_review_flags(
         "face left out": is_automatic and metrics.excluded_face_weight > MIN_MAIN_WEIGHT,
         "face narrowed": metrics.is_face_narrowed,
         f"subject {verb}": metrics.is_mask_cut
-        or (is_subject_lost and confidence >= MIN_CLEAR_SUBJECT_CONFIDENCE),
+        or ((is_subject_lost or is_object_cut) and confidence >= MIN_CLEAR_SUBJECT_CONFIDENCE),
         "unsure of the subject": (
             (is_subject_lost and 0.1 < confidence < MIN_CLEAR_SUBJECT_CONFIDENCE)
+            or (is_object_cut and confidence < MIN_CLEAR_SUBJECT_CONFIDENCE)
             or (is_automatic and not is_subject_lost and _is_head_uncertain(scene, metrics))
         ),
         f"lettering {verb}": metrics.text_loss > _MAX_TEXT_LOSS,

@@ -13,7 +13,7 @@ from anyratio.core.flags import get_result_rank
 from anyratio.imageops.resize import resize_map
 from anyratio.lab.planner.labels import format_case, read_cases
 from tests.support.paths import ROOT
-from tests.support.scenes import contains_box, make_box_mask, make_noise, make_scene
+from tests.support.scenes import contains_box, load_sample, make_box_mask, make_noise, make_scene
 
 
 def make_detected_scene(size, subject, objects, faces=()):
@@ -124,3 +124,9 @@ def test_auto_cut_into_headless_subject_is_flagged():
     scene = make_scene((740, 500), [(70, 100, 670, 420)])
     result = anyratio.fit(scene, "1:1")
     assert result.subject_kept > 0.94 or "subject cut" in result.review
+
+
+@pytest.mark.parametrize(("name", "target"), [("coffee.png", "16:9"), ("rocket.jpg", "3:1")])
+def test_auto_small_cut_into_whole_object_is_flagged(name, target):
+    result = anyratio.fit(load_sample(name), target)
+    assert result.subject_kept >= 0.97 or result.review
